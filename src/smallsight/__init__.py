@@ -1,0 +1,46 @@
+"""Image classifiers that train on a CPU, say how good they are, and show what decides them.
+
+Each name is imported on first use, so that a command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from smallsight.data.images import read_image as read_image
+    from smallsight.errors import ImageError as ImageError
+    from smallsight.errors import InputError as InputError
+    from smallsight.fractal.dimension import fractal_dimension as fractal_dimension
+    from smallsight.fractal.lacunarity import lacunarity as lacunarity
+    from smallsight.fractal.zfrac import dimension_maps as dimension_maps
+    from smallsight.fractal.zfrac import zfrac as zfrac
+    from smallsight.models.estimators import FractalClassifier as FractalClassifier
+    from smallsight.models.estimators import FractalFeatures as FractalFeatures
+    from smallsight.models.loading import load as load
+
+_HOMES = {
+    "FractalClassifier": "models.estimators",
+    "FractalFeatures": "models.estimators",
+    "ImageError": "errors",
+    "InputError": "errors",
+    "dimension_maps": "fractal.zfrac",
+    "fractal_dimension": "fractal.dimension",
+    "lacunarity": "fractal.lacunarity",
+    "load": "models.loading",
+    "read_image": "data.images",
+    "zfrac": "fractal.zfrac",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+"""``python -m smallsight``."""
+
+from smallsight.cli.main import console
+
+console()

@@ -1,0 +1,77 @@
+"""Reading the command line, and turning every ending into a message and an exit status."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from smallsight.cli import demo, evaluate, fractal, predict, train
+from smallsight.cli.terminal import Skipped, messages_and_progress, say, silence_decoders
+from smallsight.errors import InputError
+
+COMMANDS = (demo, train, evaluate, predict, fractal)
+SOME_SKIPPED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see '{self.prog} --help')")
+
+
+class Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("smallsight", version("smallsight"))
+        parser.exit()
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="smallsight",
+        description="Train an image classifier on a CPU, and learn honestly how good it is.",
+    )
+    parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    skipped = Skipped()
+    try:
+        options = build_parser().parse_args(arguments)
+        with messages_and_progress():
+            options.run(options, skipped)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        say("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return PIPE_CLOSED
+    except (InputError, OSError, MemoryError) as error:
+        say(f"error: {_reason(error)}")
+        return BAD_INPUT
+    return SOME_SKIPPED if skipped.count else 0
+
+
+def console() -> NoReturn:
+    """The installed command, which has the process to itself."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    silence_decoders()
+    sys.exit(main())
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; try fewer or smaller images"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

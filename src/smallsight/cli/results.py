@@ -1,0 +1,63 @@
+"""The options and output that the commands which score a model share."""
+
+import argparse
+import json
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from smallsight.cli.tables import print_table
+from smallsight.cli.terminal import say
+from smallsight.text import decimal, percent, printable
+
+if TYPE_CHECKING:
+    from smallsight.evaluation.assessment import Assessment
+
+DATA_HELP = "a folder of class folders, one with train/ and test/ of those, or a CSV of path,label"
+IMAGES_HELP = "image files, or folders to search"
+
+
+def add_result_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write an offline HTML report")
+
+
+def present(
+    assessment: "Assessment", skipped: int, as_json: bool, report: Path | None, credit: str = ""
+) -> None:
+    if skipped:
+        assessment.warnings.append(f"{skipped:,} image(s) could not be used, and are left out.")
+    for warning in assessment.warnings:
+        say(f"warning: {warning}")
+    if as_json:
+        print(json.dumps(assessment.as_dict() | {"skipped_images": skipped}))
+    else:
+        _print_summary(assessment)
+    if report is not None:
+        from smallsight.evaluation.mistakes import worst_mistakes
+        from smallsight.report.assessment import write_report
+
+        write_report(report, assessment, worst_mistakes(assessment), credit)
+        say(f"wrote the report to {report}")
+
+
+def _print_summary(assessment: "Assessment") -> None:
+    scores = assessment.scores
+    print(printable(scores.verdict), end="\n\n")
+    print_table(
+        [
+            ("Accuracy", percent(scores.accuracy)),
+            ("Commonest class", percent(scores.majority_accuracy)),
+            ("Balanced accuracy", percent(scores.balanced_accuracy)),
+            ("F1, class mean", decimal(scores.f1)),
+            ("AUROC", decimal(scores.auroc)),
+        ]
+    )
+    print()
+    rows = [
+        (each.name, f"{each.images:,}", percent(each.precision), percent(each.recall))
+        for each in scores.per_class
+    ]
+    print_table([("Class", "Images", "Precision", "Recall"), *rows])
+    print()
+    print(textwrap.fill(f"Model: {assessment.model.describe()}. {assessment.method}", 100))

@@ -1,0 +1,1 @@
+"""Images and labelled sets: reading, grouping and splitting them."""

@@ -1,0 +1,31 @@
+"""The errors that a user can mend. The command line prints each as one line."""
+
+from collections.abc import Collection
+from importlib.util import find_spec
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """Something in the input is wrong; the message says what, and the way out."""
+
+
+class ImageError(InputError):
+    """One image cannot be used. Commands name it and go on with the rest."""
+
+
+def require_choice(name: str, value: object, allowed: Collection[object]) -> None:
+    if value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}")
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}")
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(
+            f"{purpose} needs the '{extra}' extra: in smallsight's source folder, "
+            f'run pip install ".[{extra}]"'
+        )

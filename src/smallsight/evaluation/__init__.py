@@ -1,0 +1,1 @@
+"""Scores on images that a model has not seen."""

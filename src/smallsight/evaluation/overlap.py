@@ -1,0 +1,55 @@
+"""Whether test images were, in effect, seen in training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from smallsight.data.fingerprint import Fingerprint
+from smallsight.data.repeats import Links
+from smallsight.pixels import Array
+
+# Parts made to one design give a few chance look-alikes in any honest test set.
+CHANCE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Masks over the test images; each image is in at most one."""
+
+    identical: Array
+    same_group: Array
+    alike: Array
+
+    @property
+    def mask(self) -> Array:
+        return self.identical | self.same_group | self.alike
+
+    def warning(self, hits: Array) -> str:
+        kinds = {
+            "are identical to training images": self.identical,
+            "share a group with training images": self.same_group,
+            "look like copies or repeated shots of training images": self.alike,
+        }
+        counts = ", ".join(f"{mask.sum():,} {kind}" for kind, mask in kinds.items() if mask.any())
+        rest = hits[~self.mask]
+        remedy = f" On the other {len(rest):,}, accuracy is {rest.mean():.1%}." if len(rest) else ""
+        return (
+            "The test data overlaps the training data, so the score may be too high: "
+            f"of {len(hits):,} test images, {counts}.{remedy}"
+        )
+
+
+def find_overlap(
+    prints: Sequence[Fingerprint], named: Sequence[str], links: Links | None, trained: int
+) -> Overlap:
+    """The first ``trained`` of the images were trained on, and the rest are the test."""
+    digests, names = {each.digest for each in prints[:trained]}, set(named[:trained]) - {""}
+    identical = np.array([each.digest in digests for each in prints[trained:]])
+    same_group = np.array([name in names for name in named[trained:]]) & ~identical
+    alike = np.zeros(len(identical), bool)
+    if links is not None:
+        pairs = np.sort(np.concatenate(links), axis=1)
+        alike[pairs[(pairs[:, 0] < trained) & (pairs[:, 1] >= trained), 1] - trained] = True
+    alike &= ~(identical | same_group)
+    return Overlap(identical, same_group, alike & (alike.mean() >= CHANCE_SHARE))

@@ -1,0 +1,1 @@
+"""Fractal measurements on NumPy arrays."""

@@ -1,0 +1,151 @@
+"""Fractal maps pooled over position: one vector of fixed length for an image of any size.
+
+For windows of 2 to 128 pixels, eight maps describe each window (``MAPS``), and six statistics sum
+up each map (``STATISTICS``). Brightness is measured at full resolution, and the two colour
+differences at half. A level with an odd number of rows or columns repeats its last.
+
+Saved models depend on every value here: a change needs a new model format.
+"""
+
+import numpy as np
+
+from smallsight.fractal.kernels import compiled, f32, halve_extremes, halve_mean, log2
+from smallsight.pixels import BLUE, RED, Array, compact, white_level
+
+MAPS = (
+    "log box count of the whole window",
+    "log box count at the finest scale",
+    "the difference of those two, which falls as the local dimension rises",
+    "mean",
+    "where the mean lies between the extremes, which tells dark gaps from bright spots",
+    "log contrast between the top and bottom halves",
+    "log contrast between the left and right halves",
+    "log contrast between the diagonals",
+)
+STATISTICS = ("mean", "deviation", "skewness", "log kurtosis", "minimum", "maximum")
+LEVELS = 7
+PER_LEVEL = len(MAPS) * len(STATISTICS)
+FEATURE_COUNT = (LEVELS + 2 * (LEVELS - 1)) * PER_LEVEL
+BOXES = f32(100)  # how many boxes stack from black to white
+STEADY = 1e-3  # keeps the shape statistics of a nearly constant map near 0
+BLOCK = 4096  # float32 sums stay accurate over this many values
+
+
+def pooled_features(image: Array, grey: bool = False) -> Array:
+    """``FEATURE_COUNT`` values. Those for colour are 0 for a grey image, or with ``grey``."""
+    image = compact(image)
+    scale = 1 / white_level(image)
+    features = np.zeros((FEATURE_COUNT // PER_LEVEL, len(MAPS), len(STATISTICS)), np.float32)
+    if image.ndim == 2:
+        _describe(np.multiply(image, scale, dtype=np.float32), features[:LEVELS])
+        return features.ravel()
+    brightness, red, blue, coloured = _split_colour(image, scale)
+    _describe(brightness, features[:LEVELS])
+    if coloured and not grey:
+        _describe(red, features[LEVELS : 2 * LEVELS - 1])
+        _describe(blue, features[2 * LEVELS - 1 :])
+    return features.ravel()
+
+
+@compiled
+def _split_colour(image: Array, scale: float) -> tuple[Array, Array, Array, bool]:
+    """Brightness; red and blue minus brightness, at half resolution; whether there is colour."""
+    planes = np.empty((3, image.shape[0], image.shape[1]), np.float32)
+    values, brightness = image.ravel(), planes[0].ravel()
+    reds, blues, colour = planes[1].ravel(), planes[2].ravel(), f32(0)
+    for i in range(len(brightness)):
+        green = f32(values[3 * i + 1])
+        red, blue = f32(values[3 * i]) - green, f32(values[3 * i + 2]) - green
+        lift = RED * red + BLUE * blue
+        brightness[i] = (green + lift) * f32(scale)
+        reds[i], blues[i] = (red - lift) * f32(scale), (blue - lift) * f32(scale)
+        colour += abs(red) + abs(blue)
+    return planes[0], halve_mean(_even(planes[1])), halve_mean(_even(planes[2])), bool(colour > 0)
+
+
+@compiled
+def _even(plane: Array) -> Array:
+    height, width = plane.shape
+    if height % 2 == 0 and width % 2 == 0:
+        return plane
+    padded = np.empty((height + height % 2, width + width % 2), np.float32)
+    for y in range(len(padded)):
+        row, out = plane[min(y, height - 1)], padded[y]
+        for x in range(width):
+            out[x] = row[x]
+        out[-1] = row[-1]
+    return padded
+
+
+@compiled
+def _describe(plane: Array, features: Array) -> None:
+    low = high = mean = finest = _even(plane)
+    scratch = np.empty(mean.size // 4, np.float32)
+    for level in range(len(features)):
+        if level:
+            low, high, mean = _even(low), _even(high), _even(mean)
+        out, values = features[level], scratch[: mean.size // 4]
+        for index, right, down in ((5, 1, -1), (6, -1, 1), (7, -1, -1)):
+            _contrast(mean, f32(right), f32(down), values)
+            _pool(values, out[index])
+        low, high = halve_extremes(low, high)
+        mean = halve_mean(mean)
+        finest = halve_mean(_even(finest)) if level else np.empty(low.shape, np.float32)
+        lows, highs, means, fine = low.ravel(), high.ravel(), mean.ravel(), finest.ravel()
+        _pool(means, out[3])
+        for i in range(len(values)):
+            lean = f32(2) * means[i] - lows[i] - highs[i]
+            values[i] = lean / (highs[i] - lows[i] + f32(1) / BOXES)
+        _pool(values, out[4])
+        for i in range(len(values)):
+            values[i] = log2(f32(1) + BOXES * (highs[i] - lows[i]))
+        _pool(values, out[0])
+        if level == 0:  # the window is its own finest scale: two maps stay 0
+            for i in range(len(values)):
+                fine[i] = highs[i] - lows[i]
+            continue
+        counts = np.empty(len(values), np.float32)
+        for i in range(len(values)):
+            counts[i] = log2(f32(1) + BOXES * fine[i])
+            values[i] -= counts[i]
+        _pool(counts, out[1])
+        _pool(values, out[2])
+
+
+@compiled
+def _contrast(plane: Array, right: np.float32, down: np.float32, values: Array) -> None:
+    """The log of one Haar detail: each 2x2 block summed with these signs to the right and down."""
+    columns = plane.shape[1] // 2
+    for y in range(plane.shape[0] // 2):
+        top, bottom, out = plane[2 * y], plane[2 * y + 1], values[y * columns :]
+        for x in range(columns):
+            upper = top[2 * x] + right * top[2 * x + 1]
+            lower = bottom[2 * x] + right * bottom[2 * x + 1]
+            out[x] = upper + down * lower
+    for i in range(len(values)):
+        values[i] = log2(f32(1) + BOXES * abs(values[i]))
+
+
+@compiled
+def _pool(values: Array, out: Array) -> None:
+    total, least, greatest = 0.0, values[0], values[0]
+    for start in range(0, len(values), BLOCK):
+        block, partial = values[start : start + BLOCK], f32(0)
+        for i in range(len(block)):
+            partial += block[i]
+            least, greatest = min(least, block[i]), max(greatest, block[i])
+        total += partial
+    mean = f32(total / len(values))
+    second = third = fourth = 0.0
+    for start in range(0, len(values), BLOCK):
+        block, two, three, four = values[start : start + BLOCK], f32(0), f32(0), f32(0)
+        for i in range(len(block)):
+            offset = block[i] - mean
+            square = offset * offset
+            two, three, four = two + square, three + square * offset, four + square * square
+        second, third, fourth = second + two, third + three, fourth + four
+    deviation = np.sqrt(second / len(values))
+    unit = deviation + STEADY
+    out[0], out[1], out[4], out[5] = mean, deviation, least, greatest
+    out[2] = third / len(values) / (unit * unit * unit)
+    out[3] = np.log1p(fourth / len(values) / (unit * unit * unit * unit))

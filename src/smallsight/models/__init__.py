@@ -1,0 +1,1 @@
+"""The classifiers, how they learn, and the model file."""

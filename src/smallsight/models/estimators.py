@@ -1,0 +1,115 @@
+"""The scikit-learn faces of the models. ``X`` is a list of image paths or arrays."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from smallsight.data.groups import find_groups
+from smallsight.data.images import Source, as_sources, map_images
+from smallsight.errors import InputError, require_choice
+from smallsight.fractal.pooled import pooled_features
+from smallsight.fractal.zfrac import zfrac
+from smallsight.models.base import Examples, Learner
+from smallsight.models.learners import fractal_learner, number_classes, read_inputs
+from smallsight.outputs import PathLike
+from smallsight.pixels import Array
+
+
+class FractalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turns images into rows of fractal features. It learns nothing.
+
+    Parameters
+    ----------
+    kind
+        ``"pooled"`` has one length for images of any size, and uses colour. ``"zfrac"`` is the
+        paper's vector, for images of one size.
+    windows
+        The window sizes for ``"zfrac"``; all by default.
+    """
+
+    def __init__(self, kind: str = "pooled", windows: Sequence[int] | None = None) -> None:
+        self.kind = kind
+        self.windows = windows
+
+    def fit(self, X: Iterable[Source], y: object = None) -> Self:
+        return self
+
+    def transform(self, X: Iterable[Source]) -> Array:
+        require_choice("kind", self.kind, ("pooled", "zfrac"))
+        if self.kind == "pooled" and self.windows is not None:
+            raise InputError("windows applies to kind='zfrac' only")
+        function = (
+            pooled_features if self.kind == "pooled" else partial(zfrac, windows=self.windows)
+        )
+        measured = map_images(lambda im: (im.shape[:2], function(im)), as_sources(X), "Measuring")
+        rows = [row for _, row in measured]
+        if not rows:
+            raise InputError("there is no image to measure")
+        if self.kind == "zfrac" and len({shape for shape, _ in rows}) > 1:
+            raise InputError("kind='zfrac' needs images of one size; kind='pooled' takes any")
+        return np.stack([features for _, features in rows])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
+class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """What the classifiers share. After ``fit``, ``model_`` is the trained model."""
+
+    def _learner(self) -> Learner:
+        raise NotImplementedError
+
+    def fit(self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Train. ``groups`` names each image's object; without it, repeated shots are found."""
+        learner, images, labels = self._learner(), as_sources(X), np.asarray(y)
+        named = np.full(len(images), "") if groups is None else np.asarray(groups).astype(str)
+        for name, column in (("y", labels), ("groups", named)):
+            if column.shape != (len(images),):
+                raise InputError(f"{name} must have shape ({len(images)},); got {column.shape}")
+        _, inputs, prints = read_inputs(learner, images)
+        classes, numbers = number_classes(labels)
+        found = find_groups(prints, numbers, named.tolist())
+        self.model_ = learner.fit(Examples(inputs, numbers, found, classes))
+        self.classes_ = classes
+        return self
+
+    def predict(self, X: Iterable[Source]) -> Array:
+        check_is_fitted(self)
+        return self.model_.predict(X)
+
+    def predict_proba(self, X: Iterable[Source]) -> Array:
+        check_is_fitted(self)
+        return self.model_.predict_proba(X)
+
+    def save(self, path: PathLike) -> None:
+        check_is_fitted(self)
+        self.model_.save(path)
+
+
+class FractalClassifier(ImageClassifier):
+    """A calibrated classifier of textures and diffuse damage, for images of any size.
+
+    Parameters
+    ----------
+    recipe
+        ``"default"`` pools fractal maps over position. ``"paper"`` is ZFrac+NN.
+    grey
+        Ignore colour. The paper's recipe always does.
+    seed
+        The same seed gives the same model.
+    """
+
+    def __init__(self, recipe: str = "default", grey: bool = False, seed: int = 0) -> None:
+        self.recipe = recipe
+        self.grey = grey
+        self.seed = seed
+
+    def _learner(self) -> Learner:
+        return fractal_learner(self.recipe, self.grey, self.seed)

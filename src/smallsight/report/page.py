@@ -1,0 +1,21 @@
+"""Filling a template to make one self-contained page."""
+
+from typing import Any
+
+import jinja2
+
+from smallsight.outputs import PathLike, write_bytes
+from smallsight.text import decimal, percent, printable
+
+
+def write_page(path: PathLike, template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": percent, "decimal": decimal, "printable": printable}
+    page = environment.get_template(template).render(values)
+    write_bytes(path, page.encode(errors="backslashreplace"))

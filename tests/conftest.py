@@ -1,0 +1,97 @@
+import csv
+import io
+import json
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+from shapes import textures
+
+from smallsight.cli.main import main
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def rows(self):
+        return list(csv.DictReader(io.StringIO(self.out, newline="")))
+
+    def refused(self, phrase):
+        """Whether the command failed with one line that holds ``phrase``."""
+        return self.status == 2 and len(self.err.splitlines()) == 1 and phrase in self.err
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+def write_classes(root, images, labels):
+    paths = [root / label / f"{index:03}.png" for index, label in enumerate(labels)]
+    for path, image in zip(paths, images, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+    return paths
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_classes(tmp_path / "data", *textures(30))
+    return tmp_path / "data"
+
+
+@pytest.fixture(scope="session")
+def model_file(tmp_path_factory):
+    root = tmp_path_factory.mktemp("model")
+    write_classes(root / "data", *textures(40, first_seed=1000))
+    assert main(["train", str(root / "data"), "-o", str(root / "model.safetensors")]) == 0
+    return root / "model.safetensors"
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a file, and fails the test if the page errs, breaks a picture or fetches anything."""
+    page, faults = browser.new_page(viewport={"width": 1100, "height": 800}), []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("request", lambda r: r.is_navigation_request() or faults.append(r.url))
+
+    def show(path):
+        page.goto(path.as_uri())
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        return page
+
+    yield show
+    page.close()
+    assert faults == []
