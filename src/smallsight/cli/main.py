@@ -1,6 +1,7 @@
 """Reading the command line, and turning every ending into a message and an exit status."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -66,7 +67,12 @@ def console() -> NoReturn:
     """The installed command, which has the process to itself."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     silence_decoders()
-    sys.exit(main())
+    # The libraries make some 300,000 lasting objects as they load. Searching those for garbage,
+    # then and at exit, would be a quarter of a short command's time.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _reason(error: Exception) -> str:

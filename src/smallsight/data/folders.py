@@ -19,7 +19,7 @@ SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system vol
 def find_images(paths: Iterable[PathLike]) -> list[str]:
     """Named files as they are, and the images anywhere below named folders, in a fixed order."""
     found: list[str] = []
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         if not Path(path).is_dir():
             found.append(path)
         elif images := images_below(path):

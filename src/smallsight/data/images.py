@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import cv2
@@ -32,7 +31,7 @@ def measure(source: Source, function: Callable[[Array], R], name: str = "") -> R
     try:
         if isinstance(source, str | os.PathLike):
             name = os.fspath(source)
-            return function(_decode(Path(source)))
+            return function(_decode(name))
         return function(as_image(source))
     except ImageError as error:
         raise ImageError(f"{name}: {error}" if name else str(error)) from error
@@ -77,15 +76,16 @@ def as_sources(images: Iterable[Any]) -> list[Source]:
                 "for one image, pass [image]"
             )
         images = column[:, 0]
-    shape = getattr(images, "shape", ())
+    shape: tuple[int, ...] = getattr(images, "shape", ())
     if len(shape) == 3 and shape[2] in (3, 4):
         raise InputError(f"an array of shape {shape} is one colour image; pass [image]")
     return list(images)
 
 
-def _decode(path: Path) -> Array:
+def _decode(path: str) -> Array:
     try:
-        content = np.frombuffer(path.read_bytes(), np.uint8)
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much again)
+            content = np.frombuffer(file.read(), np.uint8)
         # Unlike imread, imdecode refuses a JPEG that is cut off.
         image = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     except OSError as error:
@@ -99,5 +99,5 @@ def _decode(path: Path) -> Array:
     if image.ndim == 2:
         return image
     if image.dtype in (np.uint8, np.uint16, np.float32):
-        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
     return np.ascontiguousarray(image[..., ::-1])

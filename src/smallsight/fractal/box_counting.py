@@ -1,5 +1,7 @@
 """Box counting: of a set of pixels, and Sarkar and Chaudhuri's differential kind of a surface."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -24,16 +26,18 @@ def set_dimension(mask: Array) -> float:
     cells = _bridge_corners(mask.view(np.uint8), top, left, height, width)
     across, along = sorted((height, width))
     if across < THIN and along >= THIN * across:
-        children, parents = _profile_counts(cells.any(axis=0 if height < width else 1))
+        children, parents = _profile_counts(cells.max(axis=0 if height < width else 1))
         across = along
     else:
         children, parents = _plane_counts(cells)
     if not parents:
         return 0.0
-    fitting = across >> np.arange(1, len(parents) + 1)
-    weights = np.power(parents, 0.25) * (1 - 0.9 / fitting) ** 1.5
-    weights[0] *= len(parents) == 1
-    return float(np.average(np.log2(np.divide(children, parents)), weights=weights))
+    total = weight = 0.0
+    for level in range(min(1, len(parents) - 1), len(parents)):
+        share = parents[level] ** 0.25 * (1 - 0.9 / (across >> level + 1)) ** 1.25
+        total += share * math.log2(children[level] / parents[level])
+        weight += share
+    return total / weight
 
 
 @compiled
@@ -72,7 +76,7 @@ def _profile_counts(profile: Array) -> tuple[list[int], list[int]]:
     children, parents = [], []
     while len(profile) >= 2:
         pairs = profile[: len(profile) // 2 * 2].reshape(-1, 2)
-        profile = pairs.any(axis=1)
+        profile = pairs.max(axis=1)
         children.append(int(pairs.sum()))
         parents.append(int(profile.sum()))
     return children, parents

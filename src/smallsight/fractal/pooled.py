@@ -50,17 +50,28 @@ def pooled_features(image: Array, grey: bool = False) -> Array:
 @compiled
 def _split_colour(image: Array, scale: float) -> tuple[Array, Array, Array, bool]:
     """Brightness; red and blue minus brightness, at half resolution; whether there is colour."""
-    planes = np.empty((3, image.shape[0], image.shape[1]), np.float32)
-    values, brightness = image.ravel(), planes[0].ravel()
-    reds, blues, colour = planes[1].ravel(), planes[2].ravel(), f32(0)
-    for i in range(len(brightness)):
-        green = f32(values[3 * i + 1])
-        red, blue = f32(values[3 * i]) - green, f32(values[3 * i + 2]) - green
-        lift = RED * red + BLUE * blue
-        brightness[i] = (green + lift) * f32(scale)
-        reds[i], blues[i] = (red - lift) * f32(scale), (blue - lift) * f32(scale)
-        colour += abs(red) + abs(blue)
-    return planes[0], halve_mean(_even(planes[1])), halve_mean(_even(planes[2])), bool(colour > 0)
+    height, width = image.shape[:2]
+    brightness = np.empty((height, width), np.float32)
+    halves = np.zeros((2, (height + 1) // 2, (width + 1) // 2), np.float32)
+    sums, colour = np.zeros((2, width + 1), np.float32), f32(0)  # over a pair of rows
+    reds, blues = sums[0], sums[1]
+    for y in range(height + height % 2):
+        row, out = image[min(y, height - 1)].ravel(), brightness[min(y, height - 1)]
+        kept = f32(y % 2)
+        for x in range(width):
+            green = f32(row[3 * x + 1])
+            red, blue = f32(row[3 * x]) - green, f32(row[3 * x + 2]) - green
+            lift = RED * red + BLUE * blue
+            out[x] = (green + lift) * f32(scale)
+            reds[x], blues[x] = kept * reds[x] + red - lift, kept * blues[x] + blue - lift
+            colour += abs(red) + abs(blue)
+        if kept and colour:
+            for channel in range(2):
+                pairs, out = sums[channel], halves[channel, y // 2]
+                pairs[width] = pairs[width - 1]
+                for x in range(len(out)):
+                    out[x] = (pairs[2 * x] + pairs[2 * x + 1]) * f32(scale / 4)
+    return brightness, halves[0], halves[1], bool(colour > 0)
 
 
 @compiled
@@ -127,14 +138,31 @@ def _contrast(plane: Array, right: np.float32, down: np.float32, values: Array) 
 
 
 @compiled
+def _in_order(bits: np.int32) -> np.int32:
+    """Maps a float32's bits to an integer that sorts as the float does, and back again.
+
+    The least of many integers is found several times faster than that of floats.
+    """
+    return np.int32(bits ^ np.int32(np.int32(bits >> 31) & 0x7FFFFFFF))
+
+
+@compiled
 def _pool(values: Array, out: Array) -> None:
-    total, least, greatest = 0.0, values[0], values[0]
+    bits = values.view(np.int32)
+    least = greatest = _in_order(bits[0])
+    for i in range(len(bits)):
+        key = _in_order(bits[i])
+        least, greatest = min(least, key), max(greatest, key)
+    out[4], out[5] = (
+        np.int32(_in_order(least)).view(np.float32),
+        np.int32(_in_order(greatest)).view(np.float32),
+    )
+    total = 0.0
     for start in range(0, len(values), BLOCK):
         block, partial = values[start : start + BLOCK], f32(0)
         for i in range(len(block)):
             partial += block[i]
-            least, greatest = min(least, block[i]), max(greatest, block[i])
-        total += partial
+        total += float(partial)
     mean = f32(total / len(values))
     second = third = fourth = 0.0
     for start in range(0, len(values), BLOCK):
@@ -143,9 +171,9 @@ def _pool(values: Array, out: Array) -> None:
             offset = block[i] - mean
             square = offset * offset
             two, three, four = two + square, three + square * offset, four + square * square
-        second, third, fourth = second + two, third + three, fourth + four
+        second, third, fourth = second + float(two), third + float(three), fourth + float(four)
     deviation = np.sqrt(second / len(values))
     unit = deviation + STEADY
-    out[0], out[1], out[4], out[5] = mean, deviation, least, greatest
+    out[0], out[1] = mean, deviation
     out[2] = third / len(values) / (unit * unit * unit)
     out[3] = np.log1p(fourth / len(values) / (unit * unit * unit * unit))

@@ -7,23 +7,26 @@ import numpy as np
 
 from smallsight.pixels import Array
 
-DIMENSION_RANGE = (1.8, 2.8)  # one scale for all maps, so that they can be compared
+DIMENSION_RANGE = (1.5, 2.5)  # one scale for all maps, so that they can be compared
+DIMENSION_COLOURS = ((8, 70, 250, 225, 100), (40, 140, 250, 100, 0), (95, 205, 250, 60, 20))
 
 
 def to_bytes(unit: Array) -> Array:
     return np.rint(np.clip(unit, 0, 1) * 255).astype(np.uint8)
 
 
-def colour_scale(unit: Array) -> Array:
-    """RGB for values from 0 (black) to 1 (pale yellow)."""
-    return cv2.applyColorMap(to_bytes(unit), cv2.COLORMAP_INFERNO)[..., ::-1]
+def dimension_colours(dimensions: Array) -> Array:
+    """Blue below 2, white at 2 and red above. Most windows lie near 2, so that is spread out."""
+    offset = (dimensions - 2) / (DIMENSION_RANGE[1] - 2)
+    place = np.sign(offset) * abs(offset) ** 0.6
+    channels = [np.interp(place, np.linspace(-1, 1, 5), stops) for stops in DIMENSION_COLOURS]
+    return np.stack(channels, axis=-1).astype(np.uint8)
 
 
 def dimension_picture(dimensions: Array, zoom: float, height: int, width: int) -> Array:
     """A map of local dimension, with each window ``zoom`` pixels wide."""
-    low, high = DIMENSION_RANGE
     rows, columns = ((np.arange(side) / zoom).astype(int) for side in (height, width))
-    colours = colour_scale((dimensions - low) / (high - low))
+    colours = dimension_colours(dimensions)
     return colours.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
 
 
@@ -41,4 +44,4 @@ def picture_url(picture: Array) -> str:
 
 
 def scale_url() -> str:
-    return picture_url(colour_scale(np.linspace(0, 1, 128)[None]))
+    return picture_url(dimension_colours(np.linspace(*DIMENSION_RANGE, 128)[None]))

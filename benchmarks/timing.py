@@ -1,0 +1,50 @@
+"""Measuring time and memory, for the scripts beside this one."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+# A child's peak memory starts at its parent's, so a small process does the starting.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def seconds(function: Callable[[], object], trials: int = 7) -> float:
+    """The median of several calls, after one to warm up."""
+    function()
+    times = []
+    for _ in range(trials):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def command(*arguments: object, trials: int = 1) -> Run:
+    """The median run of a whole ``smallsight`` command, with its peak memory."""
+    line = [Path(sys.executable).with_name("smallsight"), *map(str, arguments)]
+    runs = []
+    for _ in range(trials):
+        output = subprocess.check_output([sys.executable, "-c", LAUNCHER, *line], text=True)
+        *printed, elapsed, kilobytes = output.splitlines()
+        runs.append(Run(float(elapsed), int(kilobytes) / 1024, "\n".join(printed)))
+    return sorted(runs)[trials // 2]
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
