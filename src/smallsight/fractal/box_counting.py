@@ -34,7 +34,7 @@ def set_dimension(mask: Array) -> float:
         return 0.0
     total = weight = 0.0
     for level in range(min(1, len(parents) - 1), len(parents)):
-        share = parents[level] ** 0.25 * (1 - 0.9 / (across >> level + 1)) ** 1.25
+        share = parents[level] ** 0.25 * (1 - 0.9 / (across >> level + 1)) ** 1.4
         total += share * math.log2(children[level] / parents[level])
         weight += share
     return total / weight

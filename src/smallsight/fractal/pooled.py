@@ -38,13 +38,18 @@ def pooled_features(image: Array, grey: bool = False) -> Array:
     features = np.zeros((FEATURE_COUNT // PER_LEVEL, len(MAPS), len(STATISTICS)), np.float32)
     if image.ndim == 2:
         _describe(np.multiply(image, scale, dtype=np.float32), features[:LEVELS])
-        return features.ravel()
+    else:
+        _describe_colour(image, scale, grey, features)
+    return features.ravel()
+
+
+@compiled
+def _describe_colour(image: Array, scale: float, grey: bool, features: Array) -> None:
     brightness, red, blue, coloured = _split_colour(image, scale)
     _describe(brightness, features[:LEVELS])
     if coloured and not grey:
         _describe(red, features[LEVELS : 2 * LEVELS - 1])
         _describe(blue, features[2 * LEVELS - 1 :])
-    return features.ravel()
 
 
 @compiled
@@ -91,14 +96,17 @@ def _even(plane: Array) -> Array:
 @compiled
 def _describe(plane: Array, features: Array) -> None:
     low = high = mean = finest = _even(plane)
-    scratch = np.empty(mean.size // 4, np.float32)
+    scratch = np.empty((3, mean.size // 4), np.float32)
     for level in range(len(features)):
         if level:
             low, high, mean = _even(low), _even(high), _even(mean)
-        out, values = features[level], scratch[: mean.size // 4]
-        for index, right, down in ((5, 1, -1), (6, -1, 1), (7, -1, -1)):
-            _contrast(mean, f32(right), f32(down), values)
-            _pool(values, out[index])
+        out, values = features[level], scratch[0][: mean.size // 4]
+        _contrasts(mean, scratch[0], scratch[1], scratch[2])
+        for index in range(3):
+            contrasts = scratch[index][: len(values)]
+            for i in range(len(contrasts)):
+                contrasts[i] = log2(f32(1) + BOXES * abs(contrasts[i]))
+            _pool(contrasts, out[5 + index])
         low, high = halve_extremes(low, high)
         mean = halve_mean(mean)
         finest = halve_mean(_even(finest)) if level else np.empty(low.shape, np.float32)
@@ -115,7 +123,7 @@ def _describe(plane: Array, features: Array) -> None:
             for i in range(len(values)):
                 fine[i] = highs[i] - lows[i]
             continue
-        counts = np.empty(len(values), np.float32)
+        counts = scratch[1][: len(values)]
         for i in range(len(values)):
             counts[i] = log2(f32(1) + BOXES * fine[i])
             values[i] -= counts[i]
@@ -124,17 +132,15 @@ def _describe(plane: Array, features: Array) -> None:
 
 
 @compiled
-def _contrast(plane: Array, right: np.float32, down: np.float32, values: Array) -> None:
-    """The log of one Haar detail: each 2x2 block summed with these signs to the right and down."""
+def _contrasts(plane: Array, down: Array, across: Array, diagonal: Array) -> None:
+    """The three Haar details of each 2x2 block."""
     columns = plane.shape[1] // 2
     for y in range(plane.shape[0] // 2):
-        top, bottom, out = plane[2 * y], plane[2 * y + 1], values[y * columns :]
+        top, bottom, at = plane[2 * y], plane[2 * y + 1], y * columns
+        first, second, third = down[at:], across[at:], diagonal[at:]
         for x in range(columns):
-            upper = top[2 * x] + right * top[2 * x + 1]
-            lower = bottom[2 * x] + right * bottom[2 * x + 1]
-            out[x] = upper + down * lower
-    for i in range(len(values)):
-        values[i] = log2(f32(1) + BOXES * abs(values[i]))
+            a, b, c, d = top[2 * x], top[2 * x + 1], bottom[2 * x], bottom[2 * x + 1]
+            first[x], second[x], third[x] = a + b - c - d, a - b + c - d, a - b - c + d
 
 
 @compiled
