@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import settings
 from PIL import Image
-from shapes import textures
+from shapes import marked, textures
 
+import smallsight as ss
 from smallsight.cli.main import main
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -64,6 +65,13 @@ def model_file(tmp_path_factory):
     write_classes(root / "data", *textures(40, first_seed=1000))
     assert main(["train", str(root / "data"), "-o", str(root / "model.safetensors")]) == 0
     return root / "model.safetensors"
+
+
+@pytest.fixture(scope="session")
+def patch_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("patch") / "model.safetensors"
+    ss.PatchClassifier(epochs=10).fit(*marked(120)[:2]).save(path)
+    return path
 
 
 @pytest.fixture(scope="session")

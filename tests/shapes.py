@@ -78,3 +78,16 @@ def depths(picture):
         "float to 255": picture.astype(np.float64),
         "int64": picture.astype(np.int64),
     }
+
+
+def marked(count, first_seed=0, side=16):
+    """Noise with a small mark somewhere: images, labels, and each mark's top left corner."""
+    marks = {"ring": np.pad(np.zeros((2, 2)), 1, constant_values=255), "blot": np.zeros((4, 4))}
+    images, labels, corners = [], ["ring", "blot"] * (count // 2), []
+    for index, label in enumerate(labels):
+        random = np.random.default_rng(first_seed + index)
+        images.append(random.integers(90, 166, (side, side), np.uint8))
+        top, left = random.integers(side - 3, size=2)
+        images[-1][top : top + 4, left : left + 4] = marks[label]
+        corners.append((top, left))
+    return images, labels, corners

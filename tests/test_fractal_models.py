@@ -15,8 +15,9 @@ from sklearn.preprocessing import StandardScaler
 
 import smallsight as ss
 from smallsight.models import kernel_ridge, zfrac_net
-from smallsight.models.calibration import fit_calibration, softmax
+from smallsight.models.calibration import fit_calibration
 from smallsight.models.file import read_model, write_model
+from smallsight.probability import softmax
 
 TRAIN, TEST = textures(60), textures(20, first_seed=700)
 

@@ -56,14 +56,14 @@ def test_named_groups_are_trusted_but_identical_images_join():
     assert groups_of([a, b, c, a], ["x", "y", "y", "z"]) == [0, 1, 1, 0]
 
 
-@given(seeds, st.integers(2, 12))
+@given(seeds, st.integers(2, 300))
 def test_nearest_matches_trying_every_pose(seed, count):
     patterns = np.random.default_rng(seed).normal(size=(count, 32, 32)).astype("f4") / 32
     poses = [np.rot90(p, k, (1, 2)) for p in (patterns, patterns[:, ::-1]) for k in range(4)]
-    expected = np.max([np.einsum("aij,bij->ab", patterns, pose) for pose in poses], axis=0)
+    expected = np.max([np.tensordot(patterns, pose, ([1, 2], [1, 2])) for pose in poses], axis=0)
     np.fill_diagonal(expected, -2)
-    neighbours, similarity = nearest(patterns, 5)
-    assert similarity == pytest.approx(-np.sort(-expected)[:, : min(5, count - 1)], abs=1e-5)
+    neighbours, similarity = nearest(patterns, np.arange(count), count)
+    assert similarity == pytest.approx(-np.sort(-expected)[:, : min(21, count - 1)], abs=1e-5)
     assert similarity == pytest.approx(np.take_along_axis(expected, neighbours, 1), abs=1e-5)
 
 

@@ -1,5 +1,5 @@
 from conftest import write_classes
-from shapes import textures
+from shapes import marked, textures
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ 傷"
 
@@ -31,3 +31,23 @@ def test_report_of_one_class_without_mistakes(cli, tmp_path, model_file, open_pa
     text = open_page(tmp_path / "r.html").inner_text("main")
     assert "all of one class" in text
     assert "There were none" in text
+
+
+def test_a_patch_models_report_draws_the_papers_figures(cli, tmp_path, patch_file, open_page):
+    write_classes(tmp_path / "data", *marked(20, first_seed=900)[:2])
+    cli("evaluate", patch_file, tmp_path / "data", "--report", tmp_path / "r.html")
+    page = open_page(tmp_path / "r.html")
+    titles = " ".join(page.locator("h2").all_inner_texts())
+    assert all(f"figure {n}" in titles for n in (3, 4, 5, 6, 7, 9))
+    assert page.locator(".chart img").count() == 6
+    assert page.locator(".example rect.seen").count() == 12
+
+
+def test_the_slider_shows_each_sizes_patch(cli, tmp_path, patch_file, open_page):
+    path, _ = write_classes(tmp_path, *marked(2, first_seed=900)[:2])
+    result = cli("explain", patch_file, path, "--json", "--report", tmp_path / "r.html").json
+    page = open_page(tmp_path / "r.html")
+    assert f"Best of {result['mrp']['width']} px" in page.inner_text(".step:visible")
+    page.fill("input[type=range]", "4")
+    assert page.get_attribute(".step:visible .canvas rect[class]", "width") == "10"
+    assert f"{result['confidence_by_size']['10']:.1%}" in page.inner_text(".step:visible")

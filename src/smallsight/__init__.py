@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from smallsight.data.images import read_image as read_image
     from smallsight.errors import ImageError as ImageError
     from smallsight.errors import InputError as InputError
+    from smallsight.evaluation.explaining import explain as explain
     from smallsight.fractal.dimension import fractal_dimension as fractal_dimension
     from smallsight.fractal.lacunarity import lacunarity as lacunarity
     from smallsight.fractal.zfrac import dimension_maps as dimension_maps
     from smallsight.fractal.zfrac import zfrac as zfrac
     from smallsight.models.estimators import FractalClassifier as FractalClassifier
     from smallsight.models.estimators import FractalFeatures as FractalFeatures
+    from smallsight.models.estimators import PatchClassifier as PatchClassifier
     from smallsight.models.loading import load as load
 
 _HOMES = {
@@ -23,7 +25,9 @@ _HOMES = {
     "FractalFeatures": "models.estimators",
     "ImageError": "errors",
     "InputError": "errors",
+    "PatchClassifier": "models.estimators",
     "dimension_maps": "fractal.zfrac",
+    "explain": "evaluation.explaining",
     "fractal_dimension": "fractal.dimension",
     "lacunarity": "fractal.lacunarity",
     "load": "models.loading",

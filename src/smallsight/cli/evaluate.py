@@ -2,7 +2,13 @@
 
 import argparse
 
-from smallsight.cli.results import DATA_HELP, add_result_options, present
+from smallsight.cli.results import (
+    DATA_HELP,
+    add_criteria_options,
+    add_result_options,
+    criteria_of,
+    present,
+)
 from smallsight.cli.terminal import Skipped
 from smallsight.outputs import check_outputs
 
@@ -10,6 +16,7 @@ from smallsight.outputs import check_outputs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by train")
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add_criteria_options(parser)
     add_result_options(parser)
 
 
@@ -20,5 +27,5 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
 
     model, data = load(options.model), read_test_data(options.data)
     check_outputs([options.report], [options.model, options.data, *data.paths])
-    assessment = evaluate(model, data, skipped)
+    assessment = evaluate(model, data, skipped, criteria_of(options))
     present(assessment, skipped.count, options.json, options.report)

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from smallsight.cli import demo, evaluate, fractal, predict, train
+from smallsight.cli import cifar10star, demo, evaluate, explain, fractal, predict, train
 from smallsight.cli.terminal import Skipped, messages_and_progress, say, silence_decoders
 from smallsight.errors import InputError
 
-COMMANDS = (demo, train, evaluate, predict, fractal)
+COMMANDS = (demo, train, evaluate, predict, explain, fractal, cifar10star)
 SOME_SKIPPED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
@@ -32,7 +32,8 @@ class Version(argparse.Action):
 def build_parser() -> Parser:
     parser = Parser(
         prog="smallsight",
-        description="Train an image classifier on a CPU, and learn honestly how good it is.",
+        description="Train an image classifier on a CPU, learn honestly how good it is, "
+        "and see the smallest patch that decides it.",
     )
     parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -12,6 +12,8 @@ from smallsight.text import decimal, percent, printable
 
 if TYPE_CHECKING:
     from smallsight.evaluation.assessment import Assessment
+    from smallsight.patches.explanation import Criteria
+    from smallsight.patches.study import Study
 
 DATA_HELP = "a folder of class folders, one with train/ and test/ of those, or a CSV of path,label"
 IMAGES_HELP = "image files, or folders to search"
@@ -20,6 +22,24 @@ IMAGES_HELP = "image files, or folders to search"
 def add_result_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--report", type=Path, metavar="FILE", help="write an offline HTML report")
+
+
+def add_criteria_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("for patch models").add_argument
+    add("--q", type=float, default=0.5, help="the confidence that a cMIRC exceeds (default: 0.5)")
+    add(
+        "--rule",
+        choices=("stable", "literal"),
+        default="stable",
+        help="the MRP's size is the smallest from which all larger ones are right too (stable, "
+        "the default), or the smallest that is right (literal, the paper's)",
+    )
+
+
+def criteria_of(options: argparse.Namespace) -> "Criteria":
+    from smallsight.patches.explanation import Criteria
+
+    return Criteria(options.q, options.rule)
 
 
 def present(
@@ -34,10 +54,13 @@ def present(
     else:
         _print_summary(assessment)
     if report is not None:
+        from smallsight.evaluation.exhibits import typical_examples
         from smallsight.evaluation.mistakes import worst_mistakes
         from smallsight.report.assessment import write_report
 
-        write_report(report, assessment, worst_mistakes(assessment), credit)
+        write_report(
+            report, assessment, worst_mistakes(assessment), typical_examples(assessment), credit
+        )
         say(f"wrote the report to {report}")
 
 
@@ -60,4 +83,14 @@ def _print_summary(assessment: "Assessment") -> None:
     ]
     print_table([("Class", "Images", "Precision", "Recall"), *rows])
     print()
+    if assessment.study:
+        _print_study(assessment.study)
     print(textwrap.fill(f"Model: {assessment.model.describe()}. {assessment.method}", 100))
+
+
+def _print_study(study: "Study") -> None:
+    weakest = [min(each) for each in zip(*map(study.class_accuracy, study.present), strict=True)]
+    rows = zip(study.sizes, study.right.mean(axis=0), weakest, strict=True)
+    cells = [(f"{size} px", percent(accuracy), percent(least)) for size, accuracy, least in rows]
+    print_table([("Patch size", "Accuracy", "Weakest class"), *cells])
+    print()

@@ -18,7 +18,7 @@ CROWD_RANK = 21
 STANDS_OUT = 0.2  # a repeated shot is this much more similar than the crowd
 NEAR_COPY = 0.93  # a near copy covers this share of the way from the crowd to identical
 CHANCE = 0.15  # the least that a crowd is taken to reach, since a small set has none
-BLOCK_PAIRS = 1 << 20
+BLOCK = 256  # patterns compared at a time, so that their products stay in cache
 
 
 class Links(NamedTuple):
@@ -29,32 +29,55 @@ class Links(NamedTuple):
 
 
 def find_links(prints: Sequence[Fingerprint]) -> Links:
-    neighbours, similarity = nearest(np.stack([each.pattern for each in prints]), CROWD_RANK)
-    own = np.maximum(similarity[:, -1], CHANCE)
-    crowd = np.maximum(own[:, None], own[neighbours])
+    """The look-alike pairs within one set."""
+    patterns = np.stack([each.pattern for each in prints])
+    neighbours, similarity = nearest(patterns, np.arange(len(patterns)), len(patterns))
+    own = similarity[:, -1]
+    copies, shots = _judge(similarity, np.maximum(own[:, None], own[neighbours]))
     pairs = np.stack([np.indices(neighbours.shape)[0], neighbours], axis=-1)
+    return Links(pairs[copies], pairs[shots])
+
+
+def resemble(new: Sequence[Fingerprint], known: Sequence[Fingerprint]) -> Array:
+    """Which of the ``new`` images look like a copy or another shot of a ``known`` one."""
+    patterns = np.stack([each.pattern for each in (*known, *new)])
+    neighbours, similarity = nearest(patterns, np.arange(len(known), len(patterns)), len(known))
+    best, crowd = similarity[:, 0], similarity[:, -1]
+    suspects = np.logical_or(*_judge(best, crowd))
+    if suspects.any():
+        theirs = nearest(patterns, neighbours[suspects, 0], len(known))[1][:, -1]
+        crowd[suspects] = np.maximum(crowd[suspects], theirs)
+    return np.logical_or(*_judge(best, crowd))
+
+
+def _judge(similarity: Array, crowd: Array) -> tuple[Array, Array]:
+    crowd = np.maximum(crowd, CHANCE)
     gain = similarity - crowd
-    return Links(pairs[gain > NEAR_COPY * (1 - crowd) + 1e-5], pairs[gain > STANDS_OUT])
+    return gain > NEAR_COPY * (1 - crowd) + 1e-5, gain > STANDS_OUT
 
 
-def nearest(patterns: Array, count: int) -> tuple[Array, Array]:
-    """Each pattern's closest others, best first, by correlation in the best of eight poses.
+def nearest(patterns: Array, queries: Array, among: int) -> tuple[Array, Array]:
+    """For each query, the closest others ``among`` the first patterns, and their correlations.
 
-    A pattern is split into parts that each mirroring keeps or negates. The products of the parts
-    then give all four mirrorings for the price of one, and transposing doubles that to eight.
+    A pair is compared in the best of eight poses. A pattern is split into parts that each
+    mirroring keeps or negates. The products of the parts then give all four mirrorings for the
+    price of one, and transposing doubles that to eight.
     """
-    total = len(patterns)
-    count = min(count, total - 1)
-    parts, turned = _mirror_parts(patterns), _mirror_parts(patterns.transpose(0, 2, 1))
-    neighbours, similarity = np.empty((total, count), int), np.empty((total, count), np.float32)
-    starts = range(0, total, max(BLOCK_PAIRS // total, 128))
+    count = min(CROWD_RANK, among - 1)
+    parts, shape = _mirror_parts(patterns[:among]), (len(queries), count)
+    neighbours, similarity = np.empty(shape, int), np.empty(shape, np.float32)
+    starts = range(0, len(queries), BLOCK)
     for start in track(starts, "Looking for repeated shots", len(starts)):
-        rows = slice(start, start + starts.step)
-        scores = np.maximum(
-            _best_mirroring(parts[:, rows], parts), _best_mirroring(turned[:, rows], parts)
-        )
-        scores[np.arange(len(scores)), np.arange(total)[rows]] = -2
-        best = np.argpartition(scores, total - count, axis=1)[:, total - count :]
+        rows = slice(start, start + BLOCK)
+        block = patterns[queries[rows]]
+        posed = _mirror_parts(np.concatenate([block, block.transpose(0, 2, 1)]))
+        scores = np.empty((len(block), among), np.float32)
+        for first in range(0, among, BLOCK):
+            both = _best_mirroring(posed, parts[:, first : first + BLOCK])
+            scores[:, first : first + BLOCK] = np.maximum(both[: len(block)], both[len(block) :])
+        inside = np.flatnonzero(queries[rows] < among)
+        scores[inside, queries[rows][inside]] = -2
+        best = np.argpartition(scores, among - count, axis=1)[:, among - count :]
         order = np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable")
         neighbours[rows] = np.take_along_axis(best, order, 1)
         similarity[rows] = np.take_along_axis(scores, neighbours[rows], 1)

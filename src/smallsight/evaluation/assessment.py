@@ -10,16 +10,17 @@ from smallsight.data.fingerprint import Fingerprint
 from smallsight.data.groups import find_groups, objects_per_class
 from smallsight.data.images import OnError
 from smallsight.data.labelled import LabelledSet
-from smallsight.data.repeats import Links, find_links
 from smallsight.data.splits import assign_folds, hold_out
 from smallsight.errors import InputError
 from smallsight.evaluation.metrics import Scores
 from smallsight.evaluation.overlap import find_overlap
-from smallsight.models.base import Examples, Learner, Model
-from smallsight.models.calibration import softmax
+from smallsight.models.base import Examples, Learner, Model, PyramidModel
 from smallsight.models.learners import number_classes, read_inputs
 from smallsight.parallel import batches
+from smallsight.patches.explanation import Criteria, Explanation
+from smallsight.patches.study import Study
 from smallsight.pixels import Array
+from smallsight.probability import softmax
 from smallsight.progress import track
 
 FOLDS = 5
@@ -35,10 +36,12 @@ class Assessment:
     method: str
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
+    study: Study | None = None
 
     def as_dict(self) -> dict[str, Any]:
         about = {"model": self.model.describe(), "method": self.method, "warnings": self.warnings}
-        return self.scores.as_dict() | about | self.details
+        patches = self.study.as_dict() if self.study else {}
+        return self.scores.as_dict() | about | self.details | patches
 
 
 def train(
@@ -65,7 +68,12 @@ def train(
     return result
 
 
-def evaluate(model: Model, data: LabelledSet, on_error: OnError | None = None) -> Assessment:
+def evaluate(
+    model: Model,
+    data: LabelledSet,
+    on_error: OnError | None = None,
+    criteria: Criteria | None = None,
+) -> Assessment:
     """Score a trained model on labelled images."""
     _label_numbers(data.labels, model.classes_)
     kept, inputs, prints = read_inputs(model, data.paths, on_error)
@@ -73,7 +81,7 @@ def evaluate(model: Model, data: LabelledSet, on_error: OnError | None = None) -
     labels = _label_numbers(data.labels, model.classes_)
     examples = Examples(inputs, labels, find_groups(prints, labels, data.groups), model.classes_)
     method = "Scored on the given images. That is fair only if the model was not trained on them."
-    return _assess(model, examples, data, method)
+    return _assess(model, examples, data, method, criteria)
 
 
 def _score_on_test(
@@ -88,9 +96,7 @@ def _score_on_test(
     test = test.take(kept)
     labels = _label_numbers(test.labels, examples.classes)
     groups = find_groups(test_prints, labels, test.groups)
-    all_prints, named = [*prints, *test_prints], data.groups + test.groups
-    links: Links | None = None if all(named) else find_links(all_prints)
-    overlap = find_overlap(all_prints, named, links, len(data))
+    overlap = find_overlap(prints, data.groups, test_prints, test.groups)
     method = f"Trained on {len(data):,} images, and scored on the test images."
     result = _assess(
         learner.fit(examples), Examples(inputs, labels, groups, examples.classes), test, method
@@ -130,8 +136,23 @@ def _hold_out(learner: Learner, examples: Examples, data: LabelledSet) -> Assess
     return result
 
 
-def _assess(model: Model, examples: Examples, data: LabelledSet, method: str) -> Assessment:
-    return Assessment(model, data, _scores(examples, _probabilities(model, examples)), method)
+def _assess(
+    model: Model,
+    examples: Examples,
+    data: LabelledSet,
+    method: str,
+    criteria: Criteria | None = None,
+) -> Assessment:
+    if not isinstance(model, PyramidModel):
+        return Assessment(model, data, _scores(examples, _probabilities(model, examples)), method)
+    pyramids = track(model.pyramids(examples.inputs), "Scoring patches", len(examples))
+    study = Study.of(
+        Explanation(pyramid, model.reading, criteria or Criteria(), label)
+        for pyramid, label in zip(pyramids, examples.labels.tolist(), strict=True)
+    )
+    return Assessment(
+        model, data, _scores(examples, study.probabilities[:, -1]), method, study=study
+    )
 
 
 def _probabilities(model: Model, examples: Examples) -> Array:

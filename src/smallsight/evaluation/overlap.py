@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from smallsight.data.fingerprint import Fingerprint
-from smallsight.data.repeats import Links
+from smallsight.data.repeats import resemble
 from smallsight.pixels import Array
 
 # Parts made to one design give a few chance look-alikes in any honest test set.
@@ -41,15 +41,16 @@ class Overlap:
 
 
 def find_overlap(
-    prints: Sequence[Fingerprint], named: Sequence[str], links: Links | None, trained: int
+    trained: Sequence[Fingerprint],
+    trained_groups: Sequence[str],
+    test: Sequence[Fingerprint],
+    test_groups: Sequence[str],
 ) -> Overlap:
-    """The first ``trained`` of the images were trained on, and the rest are the test."""
-    digests, names = {each.digest for each in prints[:trained]}, set(named[:trained]) - {""}
-    identical = np.array([each.digest in digests for each in prints[trained:]])
-    same_group = np.array([name in names for name in named[trained:]]) & ~identical
-    alike = np.zeros(len(identical), bool)
-    if links is not None:
-        pairs = np.sort(np.concatenate(links), axis=1)
-        alike[pairs[(pairs[:, 0] < trained) & (pairs[:, 1] >= trained), 1] - trained] = True
-    alike &= ~(identical | same_group)
+    """Looks count only where some image has no named group."""
+    digests, names = {each.digest for each in trained}, set(trained_groups) - {""}
+    identical = np.array([each.digest in digests for each in test])
+    same_group = np.array([name in names for name in test_groups]) & ~identical
+    alike = np.zeros(len(test), bool)
+    if not (all(trained_groups) and all(test_groups)):
+        alike = resemble(test, trained) & ~(identical | same_group)
     return Overlap(identical, same_group, alike & (alike.mean() >= CHANCE_SHARE))

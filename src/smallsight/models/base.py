@@ -8,12 +8,14 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from smallsight.data.images import OnError, Source, as_sources, map_images
-from smallsight.models.calibration import softmax
+from smallsight.data.images import OnError, Source, as_sources, map_images, measure
 from smallsight.models.file import write_model
 from smallsight.outputs import PathLike
 from smallsight.parallel import batches
+from smallsight.patches.explanation import Reading
+from smallsight.patches.pyramid import ScorePyramid
 from smallsight.pixels import Array
+from smallsight.probability import softmax
 
 
 class Model(ABC):
@@ -74,6 +76,21 @@ class Model(ABC):
         settings, tensors = self.contents()
         header = {"kind": self.kind, "classes": self.classes_.tolist(), "settings": settings}
         write_model(path, header, tensors)
+
+
+class PyramidModel(Model):
+    """A model that scores patches, and so can show what decides it."""
+
+    reading: Reading
+
+    @abstractmethod
+    def pyramids(self, prepared: Iterable[Array]) -> Iterator[ScorePyramid]:
+        """The scores of all patches of each image, a few images at a time."""
+
+    def patch_scores(self, image: Source) -> dict[int, Array]:
+        """For each patch size, an array of scores indexed by row, column and class."""
+        (pyramid,) = self.pyramids([measure(image, self.prepare)])
+        return {level.size: level.scores for level in pyramid}
 
 
 @dataclass(frozen=True)

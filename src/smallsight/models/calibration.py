@@ -3,13 +3,9 @@
 import numpy as np
 
 from smallsight.pixels import Array
+from smallsight.probability import softmax
 
 LEAST_SLOPE = 1e-3
-
-
-def softmax(scores: Array, axis: int = -1) -> Array:
-    powers = np.exp(scores - scores.max(axis=axis, keepdims=True))
-    return powers / powers.sum(axis=axis, keepdims=True)
 
 
 def log_loss(logits: Array, targets: Array) -> float:

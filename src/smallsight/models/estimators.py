@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +15,9 @@ from smallsight.data.images import Source, as_sources, map_images
 from smallsight.errors import InputError, require_choice
 from smallsight.fractal.pooled import pooled_features
 from smallsight.fractal.zfrac import zfrac
-from smallsight.models.base import Examples, Learner
-from smallsight.models.learners import fractal_learner, number_classes, read_inputs
-from smallsight.outputs import PathLike
+from smallsight.models.base import Examples, Learner, PyramidModel
+from smallsight.models.learners import fractal_learner, number_classes, patch_learner, read_inputs
+from smallsight.outputs import PathLike, check_outputs
 from smallsight.pixels import Array
 
 
@@ -113,3 +114,74 @@ class FractalClassifier(ImageClassifier):
 
     def _learner(self) -> Learner:
         return fractal_learner(self.recipe, self.grey, self.seed)
+
+
+class PatchClassifier(ImageClassifier):
+    """Classifies an image by its best patch, at every patch size. Needs the ``torch`` extra.
+
+    Parameters
+    ----------
+    sizes
+        Patch sides in pixels; by default 2, 4, ... up to the images' shorter side. The largest
+        gives the prediction.
+    scorer
+        ``"one-pass"``, or the paper's ``"resize"``, which is the default with its recipe or with a
+        ``network``.
+    aggregation
+        ``"independent"`` (equation 3) or ``"winner"`` (equation 4).
+    recipe
+        ``"default"``, or ``"paper"`` for the training of section IV-B.
+    separate
+        Give each size of the one-pass scorer a network of its own.
+    network
+        In place of All-CNN-C: a torch module from (N, channels, 32, 32) to (N, classes), which is
+        copied for each size, or a function of ``channels`` and ``classes`` that makes one.
+    epochs
+        By default the recipe's.
+    grey
+        Ignore colour.
+    seed
+        The same seed gives the same model on the same machine.
+    checkpoint
+        A file that is written after each epoch, and removed at the end. ``fit`` resumes from it.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int] | None = None,
+        scorer: str | None = None,
+        aggregation: str = "independent",
+        recipe: str = "default",
+        separate: bool = False,
+        network: Any = None,
+        epochs: int | None = None,
+        grey: bool = False,
+        seed: int = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.sizes = sizes
+        self.scorer = scorer
+        self.aggregation = aggregation
+        self.recipe = recipe
+        self.separate = separate
+        self.network = network
+        self.epochs = epochs
+        self.grey = grey
+        self.seed = seed
+        self.checkpoint = checkpoint
+
+    def _learner(self) -> Learner:
+        return patch_learner(**self.get_params(deep=False))
+
+    def fit(self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        checkpoint = None if self.checkpoint is None else Path(self.checkpoint)
+        check_outputs([checkpoint])
+        super().fit(X, y, groups)
+        if checkpoint is not None:
+            checkpoint.unlink()
+        return self
+
+    def patch_scores(self, image: Source) -> dict[int, Array]:
+        """For each patch size, an array of scores indexed by row, column and class."""
+        check_is_fitted(self)
+        return cast(PyramidModel, self.model_).patch_scores(image)

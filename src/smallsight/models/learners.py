@@ -1,12 +1,13 @@
 """From options to a way of training, and from images to examples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from smallsight.data.fingerprint import Fingerprint, fingerprint
 from smallsight.data.images import OnError, Source, map_images
-from smallsight.errors import InputError, require_choice, require_whole
+from smallsight.errors import InputError, require_choice, require_extra, require_whole
 from smallsight.models.base import Learner, Model
 from smallsight.pixels import Array
 
@@ -20,6 +21,14 @@ def fractal_learner(recipe: str, grey: bool, seed: int) -> Learner:
     require_choice("recipe", recipe, RECIPES)
     require_whole("seed", seed, 0)
     return ZFracNetLearner(seed) if recipe == "paper" else FractalLearner(bool(grey), seed)
+
+
+def patch_learner(**options: Any) -> Learner:
+    """The options are those of ``PatchClassifier``."""
+    require_extra("torch", "torch", "a patch model")
+    from smallsight.models.patch_learner import PatchLearner
+
+    return PatchLearner(**options)
 
 
 def read_inputs(

@@ -1,41 +1,92 @@
 """The report of a training or an evaluation."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from smallsight.evaluation.assessment import Assessment
+from smallsight.evaluation.exhibits import Exhibit
 from smallsight.evaluation.metrics import Scores
 from smallsight.evaluation.mistakes import Mistake
 from smallsight.outputs import PathLike
+from smallsight.patches.study import Study
 from smallsight.report import pictures
+from smallsight.report import study as figures
 from smallsight.report.charts import GREY, caption, chart_style, chart_url
-from smallsight.report.page import write_page
+from smallsight.report.explanation import card
+from smallsight.report.page import short_names, write_page
 
 MOST_CURVES = 10
 
 
 def write_report(
-    path: PathLike, assessment: Assessment, mistakes: Sequence[Mistake], credit: str = ""
+    path: PathLike,
+    assessment: Assessment,
+    mistakes: Sequence[Mistake],
+    examples: Sequence[Exhibit],
+    credit: str = "",
 ) -> None:
-    # A report gets forwarded, so it names files from the data's own folder down.
-    root = os.path.commonpath([Path(each).absolute().parent for each in assessment.scored.paths])
+    names = dict(zip(assessment.scored.paths, short_names(assessment.scored.paths), strict=True))
     with chart_style():
         roc = chart_url(roc_chart(assessment.scores)) if assessment.scores.curves else None
+        charts = _study_charts(assessment.study) if assessment.study else []
     write_page(
         path,
         "assessment.html",
         assessment=assessment,
         scores=assessment.scores,
         roc=roc,
-        mistakes=[_card(mistake, root) for mistake in mistakes],
-        scale=pictures.scale_url(),
+        mistakes=[_card(mistake, names[mistake.path]) for mistake in mistakes],
+        scale=pictures.dimension_scale_url(),
         dimension_range=pictures.DIMENSION_RANGE,
+        examples=[card(each, number) for number, each in enumerate(examples)],
+        study_charts=charts,
         credit=credit,
     )
+
+
+def _study_charts(study: Study) -> list[tuple[str, str, str]]:
+    """The title, a line of help and the picture of each."""
+    whole = [("All images", study)]
+    charts = [
+        (
+            "Accuracy against patch size (figure 7)",
+            "How often the best single patch of each size gives the right class.",
+            figures.accuracy_chart(whole),
+        ),
+        (
+            "Best scores (figure 3)",
+            "The mean and one deviation; thin lines are classes. Where false scores vary little, "
+            "their means can stand in for them when one patch is judged.",
+            figures.score_chart(study),
+        ),
+    ]
+    if len(study.sizes) > 1:
+        charts += [
+            (
+                "Confidence curves (figure 4)",
+                "An image's maximal drop is its largest fall in confidence from one size to the "
+                "next. These are the extremes of each class.",
+                figures.curve_chart(study),
+            ),
+            (
+                "Maximal drops (figure 5)",
+                "Large drops mean that recognition is lost suddenly as the patch shrinks.",
+                figures.drop_chart(whole),
+            ),
+            (
+                "Where the drop comes (figure 6)",
+                "The size is the larger of the two between which confidence falls most.",
+                figures.drop_size_chart(study),
+            ),
+            (
+                "cMIRCs (figure 9)",
+                f"A patch counts as recognizable above a confidence of {study.q:g}.",
+                figures.cmirc_chart(study),
+            ),
+        ]
+    return [(title, hint, chart_url(figure)) for title, hint, figure in charts]
 
 
 def roc_chart(scores: Scores) -> Figure:
@@ -54,7 +105,7 @@ def roc_chart(scores: Scores) -> Figure:
     return figure
 
 
-def _card(mistake: Mistake, root: str) -> dict[str, Any]:
+def _card(mistake: Mistake, name: str) -> dict[str, Any]:
     height, width = mistake.picture.shape[:2]
     drawn = None
     if mistake.dimensions is not None:
@@ -62,7 +113,7 @@ def _card(mistake: Mistake, root: str) -> dict[str, Any]:
         drawn = pictures.dimension_picture(mistake.dimensions, zoom, height, width)
     return {
         "mistake": mistake,
-        "name": Path(mistake.path).absolute().relative_to(root).as_posix(),
+        "name": name,
         "picture": pictures.picture_url(pictures.to_bytes(mistake.picture)),
         "map": None if drawn is None else pictures.picture_url(drawn),
     }

@@ -43,5 +43,14 @@ def picture_url(picture: Array) -> str:
     return data_url(encode(picture), "image/png")
 
 
-def scale_url() -> str:
+def heat_colours(confidence: Array) -> Array:
+    """RGB for values from 0 (black) to 1 (pale yellow)."""
+    return cv2.applyColorMap(to_bytes(confidence), cv2.COLORMAP_INFERNO)[..., ::-1]
+
+
+def heat_scale_url() -> str:
+    return picture_url(heat_colours(np.linspace(0, 1, 128)[None]))
+
+
+def dimension_scale_url() -> str:
     return picture_url(dimension_colours(np.linspace(*DIMENSION_RANGE, 128)[None]))

@@ -1,0 +1,1 @@
+"""The patch paper's mathematics, on score pyramids."""

@@ -1,0 +1,149 @@
+"""All that a score pyramid says about one image and one class."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from smallsight.errors import InputError, require_choice
+from smallsight.patches import recognizability
+from smallsight.patches.aggregation import AGGREGATIONS
+from smallsight.patches.cmirc import Cmirc, find_cmircs, without_overlaps, without_shifts
+from smallsight.patches.mrp import RULES, Drop, maximal_drop, minimal_level
+from smallsight.patches.pyramid import Box, Level, ScorePyramid
+from smallsight.pixels import Array
+from smallsight.probability import softmax
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a model's pyramids are read."""
+
+    classes: list[Any]
+    aggregation: str
+    false_scores: Array
+    """Shape (sizes, classes); see ``recognizability.patch_confidence``."""
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """The choices that the analysis leaves open."""
+
+    q: float = 0.5
+    rule: str = "stable"
+
+    def __post_init__(self) -> None:
+        require_choice("rule", self.rule, RULES)
+        if not 0 < self.q < 1:
+            raise InputError(f"q must lie between 0 and 1; got {self.q!r}")
+
+
+class Explanation:
+    """The minimal patches of one image for the class ``label``, by default the predicted one."""
+
+    def __init__(
+        self, pyramid: ScorePyramid, reading: Reading, criteria: Criteria, index: int | None = None
+    ) -> None:
+        self.pyramid, self.reading, self.criteria = pyramid, reading, criteria
+        self.sizes = [level.size for level in pyramid]
+        aggregate = AGGREGATIONS[reading.aggregation]
+        self.image_scores = np.stack([aggregate(level.scores) for level in pyramid])
+        self.probabilities = softmax(self.image_scores.astype(float))
+        predicted = int(self.image_scores[-1].argmax())
+        self.index = predicted if index is None else index
+        self.label, self.predicted = reading.classes[self.index], reading.classes[predicted]
+        self.confidence = self.probabilities[:, self.index]
+        self.right = self.image_scores.argmax(axis=1) == self.index
+        self._minimal = minimal_level(self.right, criteria.rule)
+
+    def __repr__(self) -> str:
+        return f"Explanation(label={self.label!r}, mrp={self.mrp}, {len(self.cmircs)} cMIRCs)"
+
+    @property
+    def confidence_by_size(self) -> dict[int, float]:
+        return dict(zip(self.sizes, self.confidence.tolist(), strict=True))
+
+    @property
+    def maximal_drop(self) -> Drop | None:
+        return maximal_drop(self.sizes, self.confidence)
+
+    @property
+    def mrp_size(self) -> int | None:
+        return None if self._minimal is None else self.sizes[self._minimal]
+
+    @property
+    def mrp(self) -> Box | None:
+        """The minimal recognizable patch; None where the image has none."""
+        return None if self.mrp_size is None else self.best_patch(self.mrp_size)
+
+    @property
+    def unrecognizable(self) -> Box | None:
+        """The best patch of the size below the MRP's, where there is such a size."""
+        return self.best_patch(self.sizes[self._minimal - 1]) if self._minimal else None
+
+    @property
+    def note(self) -> str | None:
+        """Why there is no MRP, where there is none."""
+        if self._minimal is not None:
+            return None
+        return f"no MRP: the model takes the image for '{self.predicted}', not '{self.label}'"
+
+    @cached_property
+    def cmircs(self) -> list[Cmirc]:
+        return find_cmircs(self.pyramid, self.index, self.reading.false_scores, self.criteria.q)
+
+    @cached_property
+    def distinct_cmircs(self) -> list[Cmirc]:
+        """The cMIRCs without their one-pixel shifts."""
+        return without_shifts(self.cmircs)
+
+    @property
+    def separate_cmircs(self) -> list[Cmirc]:
+        """The cMIRCs without those that mostly overlap a smaller or more confident one."""
+        return without_overlaps(self.distinct_cmircs)
+
+    def best_patch(self, size: int) -> Box:
+        """The patch with the highest score, and the image's confidence at that size."""
+        return self._level(size).best_box(self.index, self.confidence[self.sizes.index(size)])
+
+    def heat_map(self, size: int) -> Array:
+        """Each patch's confidence, as an array of (rows, columns)."""
+        scores = self._level(size).scores
+        return recognizability.patch_confidence(scores, self.index, self._false_scores(size))
+
+    def recognizable(self, size: int, kind: str = "q-local") -> Array:
+        """Which patches are recognizable: ``"local"``, ``"q-local"`` or ``"global"``."""
+        require_choice("kind", kind, ("local", "q-local", "global"))
+        scores = self._level(size).scores
+        if kind == "local":
+            return recognizability.locally_recognizable(scores, self.index)
+        if kind == "global":
+            return recognizability.globally_recognizable(scores, self.index)
+        false, q = self._false_scores(size), self.criteria.q
+        return recognizability.q_locally_recognizable(scores, self.index, false, q)
+
+    def as_dict(self, sub_patches: bool = False) -> dict[str, Any]:
+        mrp, smaller, drop = self.mrp, self.unrecognizable, self.maximal_drop
+        cmircs: list[dict[str, Any]] = [each.as_dict() for each in self.cmircs]
+        if sub_patches:
+            for entry, each in zip(cmircs, self.cmircs, strict=True):
+                entry["sub_patches"] = [box.as_dict() for box in each.sub_patches]
+        return {
+            "label": self.label,
+            "predicted": self.predicted,
+            "mrp": mrp and mrp.as_dict(),
+            "unrecognizable": smaller and smaller.as_dict(),
+            "note": self.note,
+            "maximal_drop": drop and drop._asdict(),
+            "confidence_by_size": {s: round(c, 6) for s, c in self.confidence_by_size.items()},
+            "cmircs_without_shifts": len(self.distinct_cmircs),
+            "cmircs": cmircs,
+        }
+
+    def _level(self, size: int) -> Level:
+        require_choice("size", size, self.sizes)
+        return self.pyramid[self.sizes.index(size)]
+
+    def _false_scores(self, size: int) -> Array:
+        return self.reading.false_scores[self.sizes.index(size)]

@@ -1,0 +1,65 @@
+"""The report of ``explain``, and the pictures of minimal patches that other reports share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from smallsight.evaluation.exhibits import Exhibit
+from smallsight.outputs import PathLike
+from smallsight.report import pictures
+from smallsight.report.page import short_names, write_page
+
+MOST_CMIRCS = 12  # more outlines would hide the picture
+
+
+def write_explanations(path: PathLike, exhibits: Sequence[Exhibit], total: int, model: str) -> None:
+    names = short_names([each.path for each in exhibits])
+    cards = [
+        card(each, number) | {"name": names[number], "steps": _steps(each)}
+        for number, each in enumerate(exhibits)
+    ]
+    write_page(
+        path,
+        "explanation.html",
+        cards=cards,
+        total=total,
+        model=model,
+        scale=pictures.heat_scale_url(),
+    )
+
+
+def card(exhibit: Exhibit, number: int) -> dict[str, Any]:
+    """What the macros of ``patches.html`` draw."""
+    return {
+        "id": f"picture{number}",
+        "picture": pictures.picture_url(pictures.to_bytes(exhibit.picture)),
+        "height": exhibit.shape[0],
+        "width": exhibit.shape[1],
+        "explanation": exhibit.explanation,
+        "cmircs": exhibit.explanation.separate_cmircs[:MOST_CMIRCS],
+    }
+
+
+def _steps(exhibit: Exhibit) -> list[dict[str, Any]]:
+    """For each size: the best patch, and the heat map with each cell at its patch's centre."""
+    explanation, steps = exhibit.explanation, []
+    for level, right in zip(explanation.pyramid, explanation.right, strict=True):
+        (top, height), (left, width) = (_centres(spans) for spans in (level.rows, level.columns))
+        steps.append(
+            {
+                "size": level.size,
+                "right": bool(right),
+                "box": explanation.best_patch(level.size),
+                "heat": pictures.picture_url(
+                    pictures.heat_colours(explanation.heat_map(level.size))
+                ),
+                "area": (left, top, width, height),
+            }
+        )
+    return steps
+
+
+def _centres(spans: Any) -> tuple[float, float]:
+    """The start and length of the strip that the patches' centres cover."""
+    first, last = spans[0].mean(), spans[-1].mean()
+    step = (last - first) / (len(spans) - 1) if len(spans) > 1 else spans[0, 1] - spans[0, 0]
+    return float(first - step / 2), float(step * len(spans))
