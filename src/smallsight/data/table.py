@@ -37,7 +37,7 @@ def read_table(table: Path) -> list[Row]:
 
 def clean_name(text: str) -> str:
     """One spelling for names that look the same, whichever system wrote them."""
-    return unicodedata.normalize("NFC", text.replace("\xa0", " ")).strip().strip("\u200b\ufeff")
+    return unicodedata.normalize("NFC", text.replace("\xa0", " ")).strip().strip("\0\u200b\ufeff")
 
 
 def _text(table: Path) -> str:
