@@ -11,7 +11,7 @@ from timing import command, row, seconds
 
 import smallsight as ss
 from smallsight.data.folders import find_images
-from smallsight.evaluation.explaining import as_patch_model
+from smallsight.models.loading import as_patch_model
 from smallsight.nets.resize import ResizeScorer
 from smallsight.nets.scorer import to_batch
 

@@ -17,16 +17,17 @@ from timing import command, row
 
 import smallsight as ss
 from smallsight.data.labelled import LabelledSet, read_training_data
-from smallsight.evaluation.explaining import as_patch_model, explain_all
+from smallsight.evaluation.explaining import explain_all
+from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria
 from smallsight.patches.study import Study
 from smallsight.probability import softmax
 from smallsight.report.charts import chart_style
 from smallsight.report.study import accuracy_chart, drop_chart
 
-SHORT = ["--epochs", "8"]
-FEW_SIZES = ["--grey", "--sizes", "10,12,14,16", "--epochs", "4"]
-LARGE_SIZES = ["--grey", "--sizes", "30,32", "--epochs", "3"]
+SHORT = ["--epochs", "5"]
+FEW_SIZES = ["--grey", "--sizes", "10,12,14,16", "--epochs", "8"]
+LARGE_SIZES = ["--grey", "--sizes", "30,32", "--epochs", "2"]
 RUNS = {
     "grey": ["--grey"],
     "grey-short": ["--grey", *SHORT],
@@ -37,7 +38,12 @@ RUNS = {
     "one-pass": LARGE_SIZES,
     "resize": [*LARGE_SIZES, "--scorer", "resize"],
 }
-SAMPLED = {"one-pass": 10, "resize": 10}  # these use one image in so many
+SAMPLED = {
+    "shared": 3,
+    "separate": 3,
+    "one-pass": 20,
+    "resize": 20,
+}  # these use one image in so many
 
 
 def sample(data: LabelledSet, step: int, table: Path) -> Path:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import settings
 from PIL import Image
-from shapes import marked, textures
+from shapes import marked, parts, textures
 
 import smallsight as ss
 from smallsight.cli.main import main
@@ -63,7 +63,12 @@ def folder(tmp_path):
 def model_file(tmp_path_factory):
     root = tmp_path_factory.mktemp("model")
     write_classes(root / "data", *textures(40, first_seed=1000))
-    assert main(["train", str(root / "data"), "-o", str(root / "model.safetensors")]) == 0
+    assert (
+        main(
+            ["train", str(root / "data"), "--method=fractal", "-o", str(root / "model.safetensors")]
+        )
+        == 0
+    )
     return root / "model.safetensors"
 
 
@@ -71,6 +76,13 @@ def model_file(tmp_path_factory):
 def patch_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("patch") / "model.safetensors"
     ss.PatchClassifier(epochs=10).fit(*marked(120)[:2]).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def photo_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("photo") / "model.safetensors"
+    ss.PatchClassifier(epochs=3).fit(*parts(60)[:2]).save(path)
     return path
 
 

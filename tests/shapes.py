@@ -91,3 +91,23 @@ def marked(count, first_seed=0, side=16):
         images[-1][top : top + 4, left : left + 4] = marks[label]
         corners.append((top, left))
     return images, labels, corners
+
+
+def part(seed, shape, defect=None, side=10):
+    """A grainy surface, with a dark spot whose top left corner is ``defect``."""
+    tile = texture(1, seed, (min(shape[0], 512), min(shape[1], 512))) // 2 + 80
+    image = np.pad(tile, [(0, a - b) for a, b in zip(shape, tile.shape, strict=True)], "reflect")
+    if defect is not None:
+        image[defect[0] : defect[0] + side, defect[1] : defect[1] + side] //= 3
+    return image
+
+
+def parts(count, first_seed=0, shapes=((70, 90), (100, 72), (66, 130))):
+    """Parts of mixed sizes, every other one with a spot: images, labels and the spots' corners."""
+    images, labels, corners = [], ["good", "spot"] * (count // 2), []
+    for index, label in enumerate(labels):
+        seed, shape = first_seed + index, shapes[index // 2 % len(shapes)]
+        corner = np.random.default_rng(seed).integers(-8, np.array(shape) - 2)
+        corners.append(corner.clip(0, np.array(shape) - 10).tolist() if label == "spot" else None)
+        images.append(part(seed, shape, corners[-1]))
+    return images, labels, corners

@@ -13,8 +13,12 @@ from PIL import Image
 from shapes import carpet, texture, textures
 
 import smallsight as ss
+from smallsight.cli import demo
 from smallsight.data import elpv
+from smallsight.models import schedules
 from smallsight.outputs import replacing
+
+TRAIN = ("train", "--method", "fractal")
 
 
 def python(code, *arguments, **options):
@@ -22,7 +26,7 @@ def python(code, *arguments, **options):
 
 
 def test_train_evaluate_predict(cli, folder, tmp_path):
-    trained = cli("train", folder, "-o", tmp_path / "m", "--json")
+    trained = cli(*TRAIN, folder, "-o", tmp_path / "m", "--json")
     assert (trained.status, trained.json["images"], trained.json["accuracy"]) == (0, 30, 1)
     assert trained.json["majority_accuracy"] == 0.5
     paths = write_classes(tmp_path / "new", *textures(8, first_seed=99))
@@ -34,8 +38,10 @@ def test_train_evaluate_predict(cli, folder, tmp_path):
 def test_demo(cli, tmp_path, monkeypatch):
     cells = elpv.read_elpv()
     assert (len(cells), cells.labels.count("defective")) == (2624, 821)
-    monkeypatch.setattr(elpv, "read_elpv", lambda: cells.take(range(0, len(cells), 8)))
-    assert "The model is right on" in cli("demo", "-o", tmp_path / "out").out
+    monkeypatch.setattr(elpv, "read_elpv", lambda: cells.take(range(0, len(cells), 60)))
+    monkeypatch.setattr(demo, "EPOCHS", 1)
+    monkeypatch.setattr(schedules, "FEWEST_STEPS", 1)
+    assert "Chose the" in cli("demo", "-o", tmp_path / "out").out
     assert list(ss.load(tmp_path / "out/model.safetensors").classes_) == ["defective", "functional"]
     assert "CC BY-NC-SA" in (tmp_path / "out/report.html").read_text()
 
@@ -47,7 +53,7 @@ def test_bad_images_are_named_and_the_rest_done(cli, folder, model_file, tmp_pat
         result = cli(*command, folder, "missing.png")
         assert (result.status, len(result.rows), len(result.err.splitlines())) == (1, 30, 3)
         assert all(word in result.err for word in ("broken.png", "NaN", "missing.png"))
-    trained = cli("train", folder, "-o", tmp_path / "m", "--json")
+    trained = cli(*TRAIN, folder, "-o", tmp_path / "m", "--json")
     assert (trained.status, trained.json["images"], trained.json["skipped_images"]) == (1, 30, 2)
 
 
@@ -60,25 +66,25 @@ def test_tiny_and_constant_images_are_classified(cli, model_file, tmp_path):
 
 def test_classes_that_cannot_be_learnt(cli, folder, tmp_path):
     (folder / "empty").mkdir()
-    assert "empty holds no images" in cli("train", folder, "-o", tmp_path / "m").err
+    assert "empty holds no images" in cli(*TRAIN, folder, "-o", tmp_path / "m").err
     Image.fromarray(texture(3, 77)).save(folder / "empty" / "only.png")
-    assert cli("train", folder, "-o", tmp_path / "m").refused("'empty' has only one")
+    assert cli(*TRAIN, folder, "-o", tmp_path / "m").refused("'empty' has only one")
     assert cli("evaluate", tmp_path / "m", folder).refused("the class 'empty'")
     shutil.rmtree(folder / "empty")
     shutil.rmtree(folder / "fine")
-    assert cli("train", folder, "-o", tmp_path / "m").refused("two classes")
+    assert cli(*TRAIN, folder, "-o", tmp_path / "m").refused("two classes")
 
 
 def test_bad_paths_and_options(cli, folder, tmp_path):
     model = tmp_path / "m"
-    assert cli("train", tmp_path / "none", "-o", model).refused("does not exist")
-    assert cli("train", folder / "fine", "-o", model).refused("no class folders")
-    assert cli("train", folder, "-o", tmp_path / "none" / "m").refused("cannot write")
-    assert cli("train", folder, "-o", tmp_path).refused("is a folder")
-    assert cli("train", folder, "-o", model, "--report", model).refused("two outputs")
-    assert cli("train", folder, "-o", folder / "fine" / "000.png").refused("is an input")
-    assert cli("train", folder, "-o", model, "--seed", "-1").refused("seed")
-    assert cli("train", folder).refused("-o")
+    assert cli(*TRAIN, tmp_path / "none", "-o", model).refused("does not exist")
+    assert cli(*TRAIN, folder / "fine", "-o", model).refused("no class folders")
+    assert cli(*TRAIN, folder, "-o", tmp_path / "none" / "m").refused("cannot write")
+    assert cli(*TRAIN, folder, "-o", tmp_path).refused("is a folder")
+    assert cli(*TRAIN, folder, "-o", model, "--report", model).refused("two outputs")
+    assert cli(*TRAIN, folder, "-o", folder / "fine" / "000.png").refused("is an input")
+    assert cli(*TRAIN, folder, "-o", model, "--seed", "-1").refused("seed")
+    assert cli(*TRAIN, folder).refused("-o")
     assert cli("predict", model, folder).refused("does not exist")
     assert not model.exists()
 

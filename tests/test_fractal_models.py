@@ -85,7 +85,7 @@ def test_ridge_matches_the_exact_solution(monkeypatch):
     monkeypatch.setattr(kernel_ridge, "PENALTIES", (1.0,))
     features = np.random.default_rng(0).normal(size=(80, 6)).astype("f4")
     labels = (features[:, 0] * features[:, 1] > 0).astype(int)
-    tensors = kernel_ridge.fit_ridge(features, labels, np.arange(80), 2, 0)
+    tensors, _ = kernel_ridge.fit_ridge(features, labels, np.arange(80), 2, 0)
     points = StandardScaler().fit_transform(features)
     exact = KernelRidge(kernel="rbf", gamma=0.3 / 6).fit(points, labels - labels.mean())
     found = kernel_ridge.ridge_logits(features, tensors)[:, 1]
@@ -130,3 +130,12 @@ def test_bad_model_files(model_file, tmp_path):
         (tmp_path / "m").write_bytes(content)
         with pytest.raises(ss.InputError, match=phrase):
             ss.load(tmp_path / "m")
+
+
+def test_dark_frames_of_a_16_bit_camera_stay_dark(tmp_path):
+    # Judged alone, a dim frame would pass for a bright one from a 12-bit camera.
+    gains = [256, 16] * 20
+    images = [texture(1, seed).astype(np.uint16) * gain for seed, gain in enumerate(gains)]
+    ss.FractalClassifier().fit(images[:30], gains[:30]).save(tmp_path / "m")
+    assert ss.load(tmp_path / "m").predict(images[30:]).tolist() == gains[30:]
+    assert ss.export_onnx(tmp_path / "m", tmp_path / "m.onnx", images[:4])[0] == 16

@@ -17,6 +17,8 @@ from smallsight.evaluation.metrics import Scores, is_better, wilson_interval
 
 seeds = st.integers(0, 10**6)
 
+TRAIN = ("train", "--method", "fractal")
+
 
 def shots(seed, count=4):
     """One object, under changing light and with sensor noise."""
@@ -95,7 +97,10 @@ def test_metrics_match_scikit_learn(seed, classes):
     labels = np.r_[np.arange(classes), random.integers(classes, size=40)]
     chances = random.integers(1, 6, (len(labels), classes)) / 1.0  # with ties
     chances /= chances.sum(axis=1, keepdims=True)
-    scores, said = Scores(list("abcde"[:classes]), labels, chances, labels), chances.argmax(axis=1)
+    scores, said = (
+        Scores(list("abcde"[:classes]), labels, chances, chances.argmax(axis=1), labels),
+        chances.argmax(axis=1),
+    )
     assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(labels, said))
     assert scores.f1 == pytest.approx(metrics.f1_score(labels, said, average="macro"))
     assert scores.auroc == pytest.approx(metrics.roc_auc_score(np.eye(classes)[labels], chances))
@@ -119,7 +124,7 @@ def test_a_small_lead_is_not_called_better():
 def test_repeated_shots_with_random_labels_score_at_chance(cli, tmp_path):
     images = [shot for seed in range(40) for shot in shots(seed)]
     write_classes(tmp_path / "data", images, np.repeat(["a", "b"], 80))
-    result = cli("train", tmp_path / "data", "-o", tmp_path / "m", "--json").json
+    result = cli(*TRAIN, tmp_path / "data", "-o", tmp_path / "m", "--json").json
     assert result["groups"] == 40
     assert result["accuracy"] < 0.7
     assert "no better than" in result["verdict"]
@@ -130,8 +135,8 @@ def test_overlap_with_the_test_data_is_reported(cli, folder, tmp_path):
     write_classes(tmp_path / "clean", fresh, labels)
     seen = textures(4)[0]
     write_classes(tmp_path / "leaky", [*seen[:2], seen[2] // 2, seen[3] // 2, *fresh[4:]], labels)
-    clean = cli("train", folder, "--test", tmp_path / "clean", "-o", tmp_path / "m", "--json")
-    leaky = cli("train", folder, "--test", tmp_path / "leaky", "-o", tmp_path / "m", "--json")
+    clean = cli(*TRAIN, folder, "--test", tmp_path / "clean", "-o", tmp_path / "m", "--json")
+    leaky = cli(*TRAIN, folder, "--test", tmp_path / "leaky", "-o", tmp_path / "m", "--json")
     assert (clean.json["images"], clean.json["warnings"]) == (10, [])
     assert leaky.json["overlapping_images"] == 4
     assert "overlaps the training data" in leaky.err

@@ -14,6 +14,7 @@ from test_scorers import tiny_network
 
 import smallsight as ss
 from smallsight.data import cifar
+from smallsight.data.shelf import Shelf
 from smallsight.models.base import Examples
 from smallsight.models.symmetry import keeps_labels
 from smallsight.nets.checkpoint import Checkpoint
@@ -120,8 +121,8 @@ def test_mirroring_is_used_only_where_it_keeps_the_class(slopes, safe):
     random = np.random.default_rng(0)
     waves = [np.sin(a * y + b * x + random.uniform(0, 7)) for a, b in slopes * 15]
     images = [0.5 + 0.3 * wave + random.normal(0, 0.05, x.shape) for wave in waves]
-    examples = Examples(images, np.arange(30) % 2, np.arange(30), np.arange(2))
-    assert keeps_labels(examples, np.fliplr, 0) == safe
+    examples = Examples(Shelf(images), np.arange(30) % 2, np.arange(30), np.arange(2))
+    assert keeps_labels(examples, [np.fliplr], 0) == [safe]
 
 
 def test_commands(cli, tmp_path, patch_file):
@@ -189,3 +190,12 @@ def test_building_cifar10star(cli, tmp_path, monkeypatch, binary):
     assert ss.read_image(out / "train/frog/0001.png")[5, 9].tolist() == [6, 1, 0]
     assert ss.read_image(out / "test/tree/0000.png")[5, 9].tolist() == [17, 0, 0]
     assert cli("cifar10star", ten, hundred, "-o", out).refused("not empty")
+
+
+def test_a_test_image_that_is_too_small_is_named_and_the_rest_scored(cli, tmp_path):
+    write_classes(tmp_path / "train", *TEST[:2])
+    images, labels, _ = marked(4)
+    write_classes(tmp_path / "test", [images[0][:9], *images[1:]], labels)
+    result = cli("train", tmp_path, "-o", tmp_path / "m", "--method=patch", "--epochs=1", "--json")
+    assert (result.status, result.json["images"]) == (1, 3)
+    assert "000.png: the image is 16x9" in result.err

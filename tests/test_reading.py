@@ -1,4 +1,5 @@
 import os
+import time
 import unicodedata
 
 import cv2
@@ -152,3 +153,11 @@ def test_parallel_map_keeps_order_and_reads_little_ahead():
     results = ordered_map(lambda item: -item, source)
     assert [next(results) for _ in range(999)] == [-item for item in range(999)]
     assert next(source) < 1000 + 4 * 64 * os.cpu_count()
+
+
+def test_parallel_map_keeps_order_when_items_turn_slow():
+    def work(item):
+        time.sleep(0.11 if 500 <= item < 506 else 0)
+        return item
+
+    assert list(ordered_map(work, range(700))) == list(range(700))

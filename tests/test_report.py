@@ -1,7 +1,9 @@
 from conftest import write_classes
-from shapes import marked, textures
+from shapes import marked, parts, textures
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ 傷"
+
+TRAIN = ("train", "--method", "fractal")
 
 
 def test_report_shows_the_scores_and_mistakes(cli, tmp_path, open_page):
@@ -10,9 +12,7 @@ def test_report_shows_the_scores_and_mistakes(cli, tmp_path, open_page):
     labels[0] = "coarse"
     write_classes(tmp_path / "data", images, labels)
     report = tmp_path / "report.html"
-    result = cli(
-        "train", tmp_path / "data", "-o", tmp_path / "m", "--json", "--report", report
-    ).json
+    result = cli(*TRAIN, tmp_path / "data", "-o", tmp_path / "m", "--json", "--report", report).json
     page = open_page(report)
     assert page.inner_text("h1") == result["verdict"]
     cells = page.locator(".confusion td").all_inner_texts()
@@ -51,3 +51,15 @@ def test_the_slider_shows_each_sizes_patch(cli, tmp_path, patch_file, open_page)
     page.fill("input[type=range]", "4")
     assert page.get_attribute(".step:visible .canvas rect[class]", "width") == "10"
     assert f"{result['confidence_by_size']['10']:.1%}" in page.inner_text(".step:visible")
+
+
+def test_a_photo_models_reports_show_its_evidence(cli, tmp_path, photo_file, open_page):
+    paths = write_classes(tmp_path / "data", *parts(16, first_seed=500)[:2])
+    cli("evaluate", photo_file, tmp_path / "data", "--report", tmp_path / "r.html")
+    page = open_page(tmp_path / "r.html")
+    assert "Defects missed: 0.0% of 8" in page.inner_text(".facts")
+    assert page.locator("h3").all_inner_texts() == ["Answered spot"]
+    assert page.locator(".finding rect.seen").count() == 6
+    assert page.locator("img[alt='Accuracy against patch size']").count() == 1
+    cli("explain", photo_file, *paths[:2], "--report", tmp_path / "e.html")
+    assert "needs no evidence" in open_page(tmp_path / "e.html").inner_text(".explained")

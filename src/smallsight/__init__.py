@@ -11,16 +11,19 @@ if TYPE_CHECKING:
     from smallsight.errors import ImageError as ImageError
     from smallsight.errors import InputError as InputError
     from smallsight.evaluation.explaining import explain as explain
+    from smallsight.export.verified import export_onnx as export_onnx
     from smallsight.fractal.dimension import fractal_dimension as fractal_dimension
     from smallsight.fractal.lacunarity import lacunarity as lacunarity
     from smallsight.fractal.zfrac import dimension_maps as dimension_maps
     from smallsight.fractal.zfrac import zfrac as zfrac
+    from smallsight.models.estimators import AutoClassifier as AutoClassifier
     from smallsight.models.estimators import FractalClassifier as FractalClassifier
     from smallsight.models.estimators import FractalFeatures as FractalFeatures
     from smallsight.models.estimators import PatchClassifier as PatchClassifier
     from smallsight.models.loading import load as load
 
 _HOMES = {
+    "AutoClassifier": "models.estimators",
     "FractalClassifier": "models.estimators",
     "FractalFeatures": "models.estimators",
     "ImageError": "errors",
@@ -28,6 +31,7 @@ _HOMES = {
     "PatchClassifier": "models.estimators",
     "dimension_maps": "fractal.zfrac",
     "explain": "evaluation.explaining",
+    "export_onnx": "export.verified",
     "fractal_dimension": "fractal.dimension",
     "lacunarity": "fractal.lacunarity",
     "load": "models.loading",

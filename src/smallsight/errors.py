@@ -23,9 +23,9 @@ def require_whole(name: str, value: object, least: int) -> None:
         raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}")
 
 
-def require_extra(module: str, extra: str, purpose: str) -> None:
+def require_extra(module: str, extra: str, purpose: str, otherwise: str = "") -> None:
     if find_spec(module) is None:
         raise InputError(
             f"{purpose} needs the '{extra}' extra: in smallsight's source folder, "
-            f'run pip install ".[{extra}]"'
+            f'run pip install ".[{extra}]"{otherwise and ", or "}{otherwise}'
         )

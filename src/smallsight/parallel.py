@@ -1,5 +1,6 @@
 """An ordered map over all cores that holds only a few results at a time."""
 
+import math
 import os
 import time
 from collections import deque
@@ -28,12 +29,16 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     to be large, go one at a time.
     """
 
-    def run(chunk: list[T]) -> tuple[list[R], float]:
-        start = time.perf_counter()
-        return [function(item) for item in chunk], time.perf_counter() - start
+    def run(chunk: list[T]) -> tuple[list[R], list[T], float]:
+        start, results = time.perf_counter(), []
+        for item in chunk:
+            results.append(function(item))
+            if time.perf_counter() - start > 10 * CHUNK_SECONDS:  # the items have turned large
+                break
+        return results, chunk[len(results) :], time.perf_counter() - start
 
     workers, chunk_size, rest = core_count(), 1, iter(items)
-    pending: deque[Future[tuple[list[R], float]]] = deque()
+    pending: deque[Future[tuple[list[R], list[T], float]]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:
         while True:
@@ -41,16 +46,27 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 pending.append(pool.submit(run, chunk))
             if not pending:
                 return
-            results, seconds = pending.popleft().result()
+            results, left, seconds = pending.popleft().result()
             chunk_size = min(
                 int(CHUNK_SECONDS * len(results) / (seconds + 1e-9)) + 1, LARGEST_CHUNK
             )
             yield from results
+            if left:
+                yield from ordered_map(function, left)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
+def batches(
+    items: Iterable[T], size: int, limit: float = math.inf, weight: Callable[[T], int] = lambda _: 0
+) -> Iterator[list[T]]:
+    """Lists of ``size`` items, or fewer once their weights reach ``limit``."""
+    batch, total = [], 0
+    for item in items:
+        batch.append(item)
+        total += weight(item)
+        if len(batch) == size or total >= limit:
+            yield batch
+            batch, total = [], 0
+    if batch:
         yield batch

@@ -11,6 +11,8 @@ from smallsight.errors import ImageError
 Array = NDArray[Any]
 
 RED, BLUE = np.float32(0.299), np.float32(0.114)  # shares of brightness, from ITU-R BT.601
+WHITE_LEVELS = (255.0, 4095.0, 65535.0)
+FLOAT_PEAK, FLOAT_SLACK = 8.0, 2.0  # how far floats may overshoot 1, and the other levels
 
 
 def as_image(pixels: ArrayLike) -> Array:
@@ -57,18 +59,23 @@ def white_level(image: Array) -> float:
     if image.dtype == np.uint8:
         return 255.0
     peak = max(float(image.max()), -float(image.min()))
-    levels, slack = (255.0, 4095.0, 65535.0), 1.0
-    if image.dtype.kind == "f":
-        if peak <= 8:
-            return 1.0
-        slack = 2.0
-    return next((level for level in levels if peak <= level * slack), peak)
+    slack = FLOAT_SLACK if image.dtype.kind == "f" else 1.0
+    if image.dtype.kind == "f" and peak <= FLOAT_PEAK:
+        return 1.0
+    return next((level for level in WHITE_LEVELS if peak <= level * slack), peak)
 
 
 def to_unit(image: Array) -> Array:
     """float32, with 0 for black and 1 for white."""
     image = compact(image)
     return np.divide(image, white_level(image), dtype=np.float32)
+
+
+def at_depth(image: Array, white: float | None) -> Array:
+    """A 16-bit image from 0 to 1, given the white of its camera. A dark frame cannot tell that."""
+    if white is None or image.dtype != np.uint16:
+        return image
+    return np.divide(image, max(white, white_level(image)), dtype=np.float32)
 
 
 def resize(image: Array, height: int, width: int) -> Array:

@@ -7,6 +7,8 @@ from smallsight.cli.results import present
 from smallsight.cli.terminal import Skipped, say
 from smallsight.outputs import check_outputs, make_folder
 
+EPOCHS = 2  # a fraction of a full training, to keep the wait short
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -21,15 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.elpv import CREDIT, read_elpv
-    from smallsight.evaluation.assessment import train
-    from smallsight.models.fractal import FractalLearner
+    from smallsight.evaluation.training import train
+    from smallsight.models.learners import auto_learner
 
-    data = read_elpv()
+    data, learner = read_elpv(), auto_learner(epochs=EPOCHS)
     model, report = options.output / "model.safetensors", options.output / "report.html"
     make_folder(options.output)
     check_outputs([model, report])
     say(f"training on {len(data):,} solar cells. {CREDIT}")
-    assessment = train(FractalLearner(), data, on_error=skipped)
+    assessment = train(learner, data, on_error=skipped)
     assessment.model.save(model)
     say(f"wrote the model to {model}")
     present(assessment, skipped.count, False, report, CREDIT)

@@ -36,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.folders import find_images
     from smallsight.evaluation.exhibits import Exhibit, exhibit
-    from smallsight.evaluation.explaining import as_patch_model, class_index, explain_all
+    from smallsight.evaluation.explaining import class_index, explain_all
+    from smallsight.models.loading import as_patch_model
 
     criteria, model = criteria_of(options), as_patch_model(options.model)
     paths, label = find_images(options.images), class_index(model, options.label)

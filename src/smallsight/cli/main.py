@@ -8,11 +8,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from smallsight.cli import cifar10star, demo, evaluate, explain, fractal, predict, train
+from smallsight.cli import cifar10star, demo, evaluate, explain, export, fractal, predict, train
 from smallsight.cli.terminal import Skipped, messages_and_progress, say, silence_decoders
 from smallsight.errors import InputError
 
-COMMANDS = (demo, train, evaluate, predict, explain, fractal, cifar10star)
+COMMANDS = (demo, train, evaluate, predict, explain, export, fractal, cifar10star)
 SOME_SKIPPED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 

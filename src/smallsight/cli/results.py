@@ -54,19 +54,24 @@ def present(
     else:
         _print_summary(assessment)
     if report is not None:
-        from smallsight.evaluation.exhibits import typical_examples
+        from smallsight.evaluation.exhibits import gallery, typical_examples
         from smallsight.evaluation.mistakes import worst_mistakes
         from smallsight.report.assessment import write_report
 
         write_report(
-            report, assessment, worst_mistakes(assessment), typical_examples(assessment), credit
+            report,
+            assessment,
+            worst_mistakes(assessment),
+            typical_examples(assessment),
+            gallery(assessment),
+            credit,
         )
         say(f"wrote the report to {report}")
 
 
 def _print_summary(assessment: "Assessment") -> None:
     scores = assessment.scores
-    print(printable(scores.verdict), end="\n\n")
+    print(*map(printable, [scores.verdict, *assessment.line_facts]), sep="\n", end="\n\n")
     print_table(
         [
             ("Accuracy", percent(scores.accuracy)),
@@ -85,7 +90,7 @@ def _print_summary(assessment: "Assessment") -> None:
     print()
     if assessment.study:
         _print_study(assessment.study)
-    print(textwrap.fill(f"Model: {assessment.model.describe()}. {assessment.method}", 100))
+    print(textwrap.fill(assessment.account, 100))
 
 
 def _print_study(study: "Study") -> None:

@@ -8,7 +8,7 @@ from smallsight.cli.terminal import Skipped, say
 from smallsight.errors import InputError
 from smallsight.outputs import check_outputs
 
-PATCH_OPTIONS = ("sizes", "scorer", "aggregation", "separate", "epochs")
+PATCH_OPTIONS = ("sizes", "scorer", "aggregation", "separate", "epochs", "network")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,21 +16,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help=DATA_HELP)
     add("-o", "--output", type=Path, metavar="MODEL", required=True, help="the model file to write")
     add("--test", metavar="DATA", help="score on these, not on images held out of DATA")
-    add("--method", choices=("fractal", "patch"), default="fractal", help="(default: %(default)s)")
+    add(
+        "--method",
+        choices=("auto", "fractal", "patch"),
+        default="auto",
+        help="auto, the default, tries fractal and patch models, and picks one or blends them",
+    )
     add("--recipe", choices=("default", "paper"), default="default", help="ours, or the paper's")
     add("--grey", action="store_true", help="ignore colour")
     add("--seed", type=int, default=0, help="the same seed repeats a run (default: 0)")
     add_result_options(parser)
-    add = parser.add_argument_group("with --method patch").add_argument
-    add("--sizes", type=sizes, metavar="D,D,...", help="patch sides (default: all the even ones)")
+    line = parser.add_argument_group("for inspection")
+    add = line.add_mutually_exclusive_group().add_argument
+    add(
+        "--normal",
+        default="auto",
+        metavar="CLASS",
+        help="good parts (default: by name, such as 'ok')",
+    )
+    add("--no-normal", dest="normal", action="store_const", const=None, help="no class is normal")
+    add = line.add_mutually_exclusive_group().add_argument
+    add("--miss-rate", type=rate, metavar="RATE", help="let at most this share of defects pass")
+    add(
+        "--false-reject-rate",
+        type=rate,
+        metavar="RATE",
+        help="reject at most this share of good parts",
+    )
+    add = parser.add_argument_group("for patch models").add_argument
+    add(
+        "--network", metavar="NAME", help="start from a pretrained timm network: a name or a folder"
+    )
+    add("--sizes", type=sizes, metavar="D,D,...", help="patch sides (default: to suit the images)")
     add(
         "--scorer",
-        choices=("one-pass", "resize"),
-        help="(default: one-pass; the paper's is resize)",
+        choices=("one-pass", "photo", "resize"),
+        help="(default: by image size)",
     )
     add("--aggregation", choices=("independent", "winner"), help="(default: independent)")
     add("--separate", action="store_true", default=None, help="a network for each patch size")
     add("--epochs", type=int, help="(default: by the number of images)")
+
+
+def rate(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
 def sizes(text: str) -> list[int]:
@@ -39,8 +68,9 @@ def sizes(text: str) -> list[int]:
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.labelled import read_test_data, read_training_data
-    from smallsight.evaluation.assessment import train
-    from smallsight.models.learners import fractal_learner, patch_learner
+    from smallsight.evaluation.training import train
+    from smallsight.models.learners import auto_learner, fractal_learner, patch_learner
+    from smallsight.models.policy import Target
 
     data, test = read_training_data(options.data)
     if options.test is not None:
@@ -55,15 +85,19 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     common = {"recipe": options.recipe, "grey": options.grey, "seed": options.seed}
     given = {name: value for name in PATCH_OPTIONS if (value := getattr(options, name)) is not None}
     checkpoint = None
-    if options.method == "patch":
+    target = Target.of(options.miss_rate, options.false_reject_rate)
+    if options.method == "auto" and options.recipe == "paper":
+        raise InputError("there are two papers; add --method fractal or --method patch")
+    if options.method != "fractal":
         checkpoint = Path(f"{options.output}.checkpoint")
-        learner = patch_learner(**common, **given, checkpoint=checkpoint)
+        make = auto_learner if options.method == "auto" else patch_learner
+        learner = make(**common, **given, checkpoint=checkpoint)
     elif given:
         raise InputError(f"--{next(iter(given))} is for patch models; add --method patch")
     else:
         learner = fractal_learner(**common)
     try:
-        assessment = train(learner, data, test, skipped)
+        assessment = train(learner, data, test, skipped, options.normal, target)
     except KeyboardInterrupt:
         if checkpoint and checkpoint.exists():
             say("the same command will resume this training")

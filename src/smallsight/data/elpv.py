@@ -17,4 +17,5 @@ def read_elpv() -> LabelledSet:
         [str(root / row[0]) for row in rows],
         ["defective" if float(row[1]) > 0.5 else "functional" for row in rows],
         [""] * len(rows),
+        [""] * len(rows),
     )

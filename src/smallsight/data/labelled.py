@@ -26,17 +26,21 @@ class LabelledSet:
     paths: list[str]
     labels: list[str]
     groups: list[str]
+    masks: list[str]
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __add__(self, other: "LabelledSet") -> "LabelledSet":
         return LabelledSet(
-            self.paths + other.paths, self.labels + other.labels, self.groups + other.groups
+            self.paths + other.paths,
+            self.labels + other.labels,
+            self.groups + other.groups,
+            self.masks + other.masks,
         )
 
     def take(self, indices: Sequence[int]) -> "LabelledSet":
-        columns = (self.paths, self.labels, self.groups)
+        columns = (self.paths, self.labels, self.groups, self.masks)
         return LabelledSet(*([column[index] for index in indices] for column in columns))
 
 
@@ -90,7 +94,10 @@ def _read(path: Path) -> LabelledSet:
             "paths are relative to the table's folder"
         )
     return LabelledSet(
-        [row.path for row in rows], [row.label for row in rows], [row.group for row in rows]
+        [row.path for row in rows],
+        [row.label for row in rows],
+        [row.group for row in rows],
+        [row.mask for row in rows],
     )
 
 
@@ -107,7 +114,7 @@ def _read_class_folders(root: Path) -> LabelledSet:
             log.warning("%s holds no images, so it is not a class", folder)
         paths += images
         labels += [clean_name(Path(folder).name)] * len(images)
-    return LabelledSet(paths, labels, [""] * len(paths))
+    return LabelledSet(paths, labels, [""] * len(paths), [""] * len(paths))
 
 
 def _without_repeats(table: Path, rows: list[Row]) -> list[Row]:

@@ -31,3 +31,13 @@ def hold_out(labels: Array, groups: Array, parts: int, seed: int) -> Array:
         if held[labels == label].all():
             held &= groups != groups[labels == label][0]
     return held
+
+
+def by_turns(labels: Array, random: np.random.Generator) -> Array:
+    """A random order in which the classes take turns, so that any start of it has the rare ones."""
+    order = random.permutation(len(labels))
+    turn = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        members = labels[order] == label
+        turn[members] = np.arange(members.sum())
+    return order[np.argsort(turn, kind="stable")]

@@ -1,29 +1,25 @@
-"""Training and scoring so that the score can be believed."""
+"""Scoring a trained model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from smallsight.data.fingerprint import Fingerprint
-from smallsight.data.groups import find_groups, objects_per_class
+from smallsight.data.groups import find_groups
 from smallsight.data.images import OnError
 from smallsight.data.labelled import LabelledSet
-from smallsight.data.splits import assign_folds, hold_out
 from smallsight.errors import InputError
+from smallsight.evaluation.localization import Localization, localize
 from smallsight.evaluation.metrics import Scores
-from smallsight.evaluation.overlap import find_overlap
 from smallsight.models.base import Examples, Learner, Model, PyramidModel
-from smallsight.models.learners import number_classes, read_inputs
-from smallsight.parallel import batches
-from smallsight.patches.explanation import Criteria, Explanation
+from smallsight.models.learners import read_inputs
+from smallsight.patches.explanation import Criteria, Explanation, Verdict
+from smallsight.patches.pyramid import Box
 from smallsight.patches.study import Study
 from smallsight.pixels import Array
-from smallsight.probability import softmax
 from smallsight.progress import track
-
-FOLDS = 5
 
 
 @dataclass
@@ -33,39 +29,44 @@ class Assessment:
     model: Model
     scored: LabelledSet
     scores: Scores
-    method: str
+    method: str = ""
+    choice: str = ""
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     study: Study | None = None
+    evidence: list[Box | None] = field(default_factory=list)
+    localization: Localization | None = None
+
+    @property
+    def account(self) -> str:
+        """What the model is, why, and how it was scored."""
+        return " ".join(
+            filter(None, [f"Model: {self.model.describe()}.", self.choice, self.method])
+        )
+
+    @property
+    def line_facts(self) -> list[str]:
+        """What a production line needs to know, in sentences."""
+        names = {"miss_rate": "Defects missed", "false_reject_rate": "Good parts rejected"}
+        facts = [f"{names[name]}: {rate}." for name, rate in self.scores.line_rates.items()]
+        if (threshold := self.model.policy.threshold) is not None:
+            facts.append(
+                f"A part is rejected where its chance of a defect is {threshold:.1%} or more."
+            )
+        return facts + ([self.localization.sentence] if self.localization else [])
 
     def as_dict(self) -> dict[str, Any]:
-        about = {"model": self.model.describe(), "method": self.method, "warnings": self.warnings}
+        about = {
+            "model": self.model.describe(),
+            "kind": self.model.kind,
+            "choice": self.choice or None,
+            "threshold": self.model.policy.threshold,
+            "localization": self.localization and asdict(self.localization),
+            "method": self.method,
+            "warnings": self.warnings,
+        }
         patches = self.study.as_dict() if self.study else {}
         return self.scores.as_dict() | about | self.details | patches
-
-
-def train(
-    learner: Learner,
-    data: LabelledSet,
-    test: LabelledSet | None = None,
-    on_error: OnError | None = None,
-) -> Assessment:
-    """Train on ``data``, and score on ``test`` or else on groups kept out of training."""
-    classes, _ = number_classes(np.array(data.labels))  # to refuse before the reading
-    if test is not None:
-        _label_numbers(test.labels, classes)
-    kept, inputs, prints = read_inputs(learner, data.paths, on_error)
-    data = data.take(kept)
-    classes, labels = number_classes(np.array(data.labels))
-    groups = find_groups(prints, labels, data.groups)
-    examples = Examples(inputs, labels, groups, classes)
-    if test is not None:
-        result = _score_on_test(learner, examples, data, prints, test, on_error)
-    else:
-        _require_two_objects(examples)
-        result = (_cross_validate if learner.quick else _hold_out)(learner, examples, data)
-        result.method += " " + _grouping(data, groups)
-    return result
 
 
 def evaluate(
@@ -75,97 +76,73 @@ def evaluate(
     criteria: Criteria | None = None,
 ) -> Assessment:
     """Score a trained model on labelled images."""
-    _label_numbers(data.labels, model.classes_)
-    kept, inputs, prints = read_inputs(model, data.paths, on_error)
-    data = data.take(kept)
-    labels = _label_numbers(data.labels, model.classes_)
-    examples = Examples(inputs, labels, find_groups(prints, labels, data.groups), model.classes_)
-    method = "Scored on the given images. That is fair only if the model was not trained on them."
-    return _assess(model, examples, data, method, criteria)
+    data, examples, _ = read_examples(model, data, model.classes_, model.white, on_error)
+    result = assess(model, examples, data, on_error, criteria)
+    result.method = (
+        "Scored on the given images. That is fair only if the model was not trained on them."
+    )
+    return result
 
 
-def _score_on_test(
-    learner: Learner,
-    examples: Examples,
+def read_examples(
+    reader: Learner | Model,
     data: LabelledSet,
-    prints: Sequence[Fingerprint],
-    test: LabelledSet,
+    classes: Array,
+    white: float | None,
     on_error: OnError | None,
-) -> Assessment:
-    kept, inputs, test_prints = read_inputs(learner, test.paths, on_error)
-    test = test.take(kept)
-    labels = _label_numbers(test.labels, examples.classes)
-    groups = find_groups(test_prints, labels, test.groups)
-    overlap = find_overlap(prints, data.groups, test_prints, test.groups)
-    method = f"Trained on {len(data):,} images, and scored on the test images."
-    result = _assess(
-        learner.fit(examples), Examples(inputs, labels, groups, examples.classes), test, method
-    )
-    result.details |= {"training_images": len(data), "overlapping_images": int(overlap.mask.sum())}
-    if overlap.mask.any():
-        result.warnings.append(overlap.warning(result.scores.hits))
-    return result
+) -> tuple[LabelledSet, Examples, list[Fingerprint]]:
+    """The usable part of a set whose classes are already known."""
+    labels = label_numbers(data.labels, classes)
+    kept, inputs, prints, _ = read_inputs(reader, data.paths, on_error, white)
+    data, labels = data.take(kept), labels[kept]
+    return data, Examples(inputs, labels, find_groups(prints, labels, data.groups), classes), prints
 
 
-def _cross_validate(learner: Learner, examples: Examples, data: LabelledSet) -> Assessment:
-    fold_of = assign_folds(examples.labels, examples.groups, FOLDS, learner.seed)
-    folds = np.unique(fold_of)
-    probabilities = np.empty((len(examples), len(examples.classes)))
-    for fold in track(folds, "Cross-validating", len(folds)):
-        model = learner.fit(examples.take(fold_of != fold))
-        probabilities[fold_of == fold] = _probabilities(model, examples.take(fold_of == fold))
-    method = (
-        f"Scored by {len(folds)}-fold cross-validation: each image by a model that was neither "
-        "trained nor tuned on it. The saved model is trained on all of them."
-    )
-    scores = _scores(examples, probabilities)
-    return Assessment(
-        learner.fit(examples), data, scores, method, [], {"training_images": len(data)}
-    )
-
-
-def _hold_out(learner: Learner, examples: Examples, data: LabelledSet) -> Assessment:
-    held = hold_out(examples.labels, examples.groups, FOLDS, learner.seed)
-    if not held.any():
-        raise InputError("no group can be kept out of training to score on; add more, or --test")
-    trained = int((~held).sum())
-    method = f"Trained and tuned on {trained:,} images, and scored on the rest."
-    model, scored = learner.fit(examples.take(~held)), data.take(np.flatnonzero(held).tolist())
-    result = _assess(model, examples.take(held), scored, method)
-    result.details["training_images"] = trained
-    return result
-
-
-def _assess(
+def assess(
     model: Model,
     examples: Examples,
     data: LabelledSet,
-    method: str,
+    on_error: OnError | None,
     criteria: Criteria | None = None,
 ) -> Assessment:
+    """``examples`` hold the images of ``data``, as the model prepares them."""
     if not isinstance(model, PyramidModel):
-        return Assessment(model, data, _scores(examples, _probabilities(model, examples)), method)
-    pyramids = track(model.pyramids(examples.inputs), "Scoring patches", len(examples))
-    study = Study.of(
-        Explanation(pyramid, model.reading, criteria or Criteria(), label)
-        for pyramid, label in zip(pyramids, examples.labels.tolist(), strict=True)
-    )
+        return Assessment(
+            model, data, scores_of(model, examples, list(model.judge(examples.inputs)))
+        )
+    verdicts: list[Verdict] = []
+
+    def explanations() -> Iterator[Explanation]:
+        found = model.explanations(
+            examples.inputs, criteria or Criteria(), examples.labels.tolist()
+        )
+        for each in track(found, "Scoring patches", len(examples)):
+            verdicts.append(each.verdict._replace(evidence=each.evidence))
+            yield each
+
+    study, boxes = Study.of(explanations()), [verdict.evidence for verdict in verdicts]
     return Assessment(
-        model, data, _scores(examples, study.probabilities[:, -1]), method, study=study
+        model,
+        data,
+        scores_of(model, examples, verdicts),
+        study=study,
+        evidence=boxes,
+        localization=localize(boxes, data.masks, examples.inputs.shapes, on_error),
     )
 
 
-def _probabilities(model: Model, examples: Examples) -> Array:
-    logits = [model.logits(batch) for batch in batches(examples.inputs, model.batch_size)]
-    return softmax(np.concatenate(logits).astype(float))
+def scores_of(model: Model, examples: Examples, verdicts: Sequence[Verdict]) -> Scores:
+    return Scores(
+        [str(name) for name in examples.classes],
+        examples.labels,
+        np.array([verdict.probabilities for verdict in verdicts]),
+        np.array([verdict.choice for verdict in verdicts]),
+        examples.groups,
+        model.policy.normal,
+    )
 
 
-def _scores(examples: Examples, probabilities: Array) -> Scores:
-    names = [str(name) for name in examples.classes]
-    return Scores(names, examples.labels, probabilities, examples.groups)
-
-
-def _label_numbers(labels: Sequence[str], classes: Array) -> Array:
+def label_numbers(labels: Sequence[str], classes: Array) -> Array:
     numbers = {str(name): index for index, name in enumerate(classes)}
     if unknown := sorted(set(labels) - set(numbers)):
         raise InputError(
@@ -173,24 +150,3 @@ def _label_numbers(labels: Sequence[str], classes: Array) -> Array:
             f"its classes are {', '.join(map(repr, numbers))}"
         )
     return np.array([numbers[label] for label in labels])
-
-
-def _require_two_objects(examples: Examples) -> None:
-    objects = objects_per_class(examples.labels, examples.groups)
-    if objects.min() < 2:
-        raise InputError(
-            f"the class {str(examples.classes[objects.argmin()])!r} has only one distinct image or "
-            "group, and it takes one to train on and another to score on; add images, or --test"
-        )
-
-
-def _grouping(data: LabelledSet, groups: Array) -> str:
-    count = len(np.unique(groups))
-    if any(data.groups):
-        return f"Each of the {count:,} groups stayed on one side."
-    if count == len(data):
-        return "No copies or repeated shots were found."
-    return (
-        f"Copies and look-alike shots stayed on one side: the {len(data):,} images form "
-        f"{count:,} groups."
-    )

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from smallsight.data.images import measure
 from smallsight.evaluation.assessment import Assessment
-from smallsight.evaluation.explaining import as_patch_model, explain_all
+from smallsight.evaluation.explaining import explain_all
 from smallsight.evaluation.mistakes import PICTURE_SIDE
+from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria, Explanation
+from smallsight.patches.pyramid import Box
 from smallsight.pixels import Array, shrink_to_fit, to_unit
 
 
@@ -20,17 +23,21 @@ class Exhibit:
     shape: tuple[int, ...]
     """The original's height and width, to which boxes refer."""
     explanation: Explanation
+    crops: dict[Box, Array]
+    """The MRP and the patch below it, at full resolution."""
 
 
 def exhibit(path: str, explanation: Explanation) -> Exhibit:
     image = measure(path, to_unit)
-    return Exhibit(path, shrink_to_fit(image, PICTURE_SIDE), image.shape[:2], explanation)
+    boxes = filter(None, (explanation.mrp, explanation.unrecognizable))
+    crops = {box: box.crop(image).copy() for box in boxes}
+    return Exhibit(path, shrink_to_fit(image, PICTURE_SIDE), image.shape[:2], explanation, crops)
 
 
 def typical_examples(assessment: Assessment, most: int = 12) -> list[Exhibit]:
     """The images with an MRP whose maximal drops are nearest the median of their class."""
     study = assessment.study
-    if study is None or len(study.sizes) < 2:
+    if study is None or len(study.sizes) < 2 or not study.is_dense:
         return []
     chosen: list[int] = []
     found, drops = study.mrp_levels(study.rule) >= 0, study.drops
@@ -43,3 +50,31 @@ def typical_examples(assessment: Assessment, most: int = 12) -> list[Exhibit]:
     model, criteria = as_patch_model(assessment.model), Criteria(study.q, study.rule)
     explained = explain_all(model, paths, study.labels[chosen].tolist(), criteria)
     return [exhibit(paths[index], explanation) for index, explanation in explained]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An image that was flagged, and the box that it was flagged for."""
+
+    path: str
+    truth: str
+    picture: Array
+    shape: tuple[int, ...]
+    box: Box
+    crop: Array
+
+
+def gallery(assessment: Assessment, each: int = 6) -> dict[str, list[Finding]]:
+    """For each predicted class, boxes from the most confident to the least, right or wrong."""
+    scores, found = assessment.scores, dict[str, list[Finding]]()
+    if assessment.study is None or assessment.study.is_dense:
+        return found
+    order = np.argsort(-scores.confidence, kind="stable")
+    for label, name in enumerate(scores.classes):
+        flagged = [i for i in order if scores.predictions[i] == label and assessment.evidence[i]]
+        for part in np.array_split(flagged, min(len(flagged), each)) if flagged else ():
+            path, box = assessment.scored.paths[part[0]], cast(Box, assessment.evidence[part[0]])
+            image, truth = measure(path, to_unit), scores.classes[scores.labels[part[0]]]
+            views = shrink_to_fit(image, PICTURE_SIDE), image.shape[:2], box, box.crop(image).copy()
+            found.setdefault(name, []).append(Finding(path, truth, *views))
+    return found

@@ -1,14 +1,13 @@
 """Explaining images with a model."""
 
-import os
-from collections.abc import Iterator, Sequence
-from itertools import tee
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from smallsight.data.images import OnError, Source, map_images, measure
+from smallsight.data.images import OnError, Source, measure
 from smallsight.errors import InputError
 from smallsight.models.base import Model, PyramidModel
-from smallsight.models.loading import load
+from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria, Explanation
 
 
@@ -35,36 +34,19 @@ def explain(
     """
     scorer, criteria = as_patch_model(model), Criteria(q, rule)
     index = class_index(scorer, label)
-    (pyramid,) = scorer.pyramids([measure(image, scorer.prepare)])
-    return Explanation(pyramid, scorer.reading, criteria, index)
+    return next(scorer.explanations([measure(image, scorer.read)], criteria, [index]))
 
 
 def explain_all(
     model: PyramidModel,
     images: Sequence[Source],
-    classes: Sequence[int | None],
+    labels: Iterable[int | None],
     criteria: Criteria,
     on_error: OnError | None = None,
 ) -> Iterator[tuple[int, Explanation]]:
-    """Yield ``(index, explanation)`` in order, in memory that does not grow with the list."""
-    places, inputs = tee(map_images(model.prepare, images, "Explaining", on_error))
-    pyramids = model.pyramids(prepared for _, prepared in inputs)
-    for pyramid, (index, _) in zip(pyramids, places, strict=True):
-        yield index, Explanation(pyramid, model.reading, criteria, classes[index])
-
-
-def as_patch_model(model: Any) -> PyramidModel:
-    if isinstance(model, str | os.PathLike):
-        model = load(model)
-    model = getattr(model, "model_", model)
-    if isinstance(model, PyramidModel):
-        return model
-    got = "a fractal model scores whole images only"
-    if not isinstance(model, Model):
-        got = f"this is a {type(model).__name__} that holds none"
-    raise InputError(
-        f"explaining needs a trained patch model, and {got}; "
-        "train one with --method patch, or PatchClassifier"
+    """Yield ``(index, explanation)`` in order. ``labels`` go with the usable images."""
+    return model.stream(
+        partial(model.explanations, criteria=criteria, labels=labels), images, on_error
     )
 
 

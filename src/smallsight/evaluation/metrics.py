@@ -42,6 +42,17 @@ def roc_curve(positive: Array, scores: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
+class Rate:
+    rate: float
+    interval: tuple[float, float]
+    images: int
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return f"{self.rate:.1%} of {self.images:,} (95% interval {low:.1%} to {high:.1%})"
+
+
+@dataclass(frozen=True)
 class ClassScore:
     name: str
     images: int
@@ -60,11 +71,9 @@ class Scores:
     classes: list[str]
     labels: Array
     probabilities: Array
+    predictions: Array
     groups: Array
-
-    @cached_property
-    def predictions(self) -> Array:
-        return self.probabilities.argmax(axis=1)
+    normal: int | None = None
 
     @cached_property
     def hits(self) -> Array:
@@ -114,9 +123,35 @@ class Scores:
         return _mean([each.auroc for each in self.per_class])
 
     @property
+    def confidence(self) -> Array:
+        return self.probabilities[np.arange(len(self.labels)), self.predictions]
+
+    @property
+    def line_rates(self) -> dict[str, Rate]:
+        """With a normal class: the defects that pass, and the good parts that are rejected."""
+        if self.normal is None:
+            return {}
+        good, passed = self.labels == self.normal, self.predictions == self.normal
+        cases = {"miss_rate": (~good, passed), "false_reject_rate": (good, ~passed)}
+        return {
+            name: Rate(
+                float(wrong[among].mean()),
+                wilson_interval(wrong[among], self.groups[among]),
+                int(among.sum()),
+            )
+            for name, (among, wrong) in cases.items()
+            if among.any()
+        }
+
+    @property
+    def defect_auroc(self) -> float | None:
+        """Of any defect against the normal class."""
+        return None if self.normal is None else self.per_class[self.normal].auroc
+
+    @property
     def calibration_error(self) -> float:
         """The mean gap between confidence and accuracy, over ten bins of confidence."""
-        confidence = self.probabilities.max(axis=1)
+        confidence = self.confidence
         bins = np.minimum((confidence * 10).astype(int), 9)
         return float(abs(np.bincount(bins, confidence - self.hits)).sum() / len(bins))
 
@@ -182,6 +217,9 @@ class Scores:
                 for each in self.per_class
             },
             "confusion": self.confusion.tolist(),
+            "normal": None if self.normal is None else self.classes[self.normal],
+            "defect_auroc": self.defect_auroc,
+            **{name: vars(rate) for name, rate in self.line_rates.items()},
         }
 
 

@@ -30,7 +30,7 @@ class Mistake:
 def worst_mistakes(assessment: Assessment, count: int = 12) -> list[Mistake]:
     """The most confident wrong answers, with one image for each object."""
     scores = assessment.scores
-    confidence = scores.probabilities.max(axis=1)
+    confidence = scores.confidence
     wrong = np.flatnonzero(~scores.hits)
     wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
     chosen = wrong[np.sort(np.unique(scores.groups[wrong], return_index=True)[1])][:count]

@@ -25,18 +25,18 @@ class Overlap:
     def mask(self) -> Array:
         return self.identical | self.same_group | self.alike
 
-    def warning(self, hits: Array) -> str:
+    def warning(self, rest: Array) -> str:
+        """``rest`` says which of the other test images the model got right."""
         kinds = {
             "are identical to training images": self.identical,
             "share a group with training images": self.same_group,
             "look like copies or repeated shots of training images": self.alike,
         }
         counts = ", ".join(f"{mask.sum():,} {kind}" for kind, mask in kinds.items() if mask.any())
-        rest = hits[~self.mask]
         remedy = f" On the other {len(rest):,}, accuracy is {rest.mean():.1%}." if len(rest) else ""
         return (
             "The test data overlaps the training data, so the score may be too high: "
-            f"of {len(hits):,} test images, {counts}.{remedy}"
+            f"of {len(self.mask):,} test images, {counts}.{remedy}"
         )
 
 

@@ -22,18 +22,20 @@ def soft_targets(labels: Array, classes: int) -> Array:
     return targets
 
 
-def fit_calibration(scores: Array, labels: Array) -> tuple[float, Array]:
+def fit_calibration(
+    scores: Array, labels: Array, groups: Array | None = None
+) -> tuple[float, Array]:
     """The slope and class offsets that make ``softmax(slope * scores + offsets)`` fit best.
 
     ``scores`` must come from images that the scorer was not fitted to. The slope stays positive,
-    and a unit Gaussian prior keeps the offsets modest where images are few.
+    and a unit Gaussian prior keeps the offsets modest where objects are few.
     """
     count, classes = scores.shape
     targets = soft_targets(labels, classes)
     centred = scores.astype(np.float64) - scores.mean(axis=1, keepdims=True)
     unit = float(centred.std()) or 1.0
     centred /= unit
-    prior = np.r_[1e-6, np.ones(classes)] / count
+    prior = np.r_[1e-6, np.ones(classes)] / (count if groups is None else len(np.unique(groups)))
 
     def loss(point: Array) -> float:
         return log_loss(point[0] * centred + point[1:], targets) + float(prior @ point**2) / 2

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +15,17 @@ from smallsight.data.images import Source, as_sources, map_images
 from smallsight.errors import InputError, require_choice
 from smallsight.fractal.pooled import pooled_features
 from smallsight.fractal.zfrac import zfrac
-from smallsight.models.base import Examples, Learner, PyramidModel
-from smallsight.models.learners import fractal_learner, number_classes, patch_learner, read_inputs
+from smallsight.models.base import Examples, Learner
+from smallsight.models.fitting import fit
+from smallsight.models.learners import (
+    auto_learner,
+    fractal_learner,
+    number_classes,
+    patch_learner,
+    read_inputs,
+)
+from smallsight.models.loading import as_patch_model
+from smallsight.models.policy import Target, find_normal
 from smallsight.outputs import PathLike, check_outputs
 from smallsight.pixels import Array
 
@@ -62,7 +71,23 @@ class FractalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """What the classifiers share. After ``fit``, ``model_`` is the trained model."""
+    """What the classifiers share. After ``fit``, ``model_`` is the trained model.
+
+    Parameters
+    ----------
+    grey
+        Ignore colour.
+    normal
+        The class of good parts, None for none, or ``"auto"`` to go by names such as "good".
+    miss_rate, false_reject_rate
+        Either one sets a threshold, which ``predict`` applies.
+    seed
+        The same seed gives the same model on the same machine.
+    """
+
+    normal: Any
+    miss_rate: float | None
+    false_reject_rate: float | None
 
     def _learner(self) -> Learner:
         raise NotImplementedError
@@ -74,10 +99,15 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for name, column in (("y", labels), ("groups", named)):
             if column.shape != (len(images),):
                 raise InputError(f"{name} must have shape ({len(images)},); got {column.shape}")
-        _, inputs, prints = read_inputs(learner, images)
+        target = Target.of(self.miss_rate, self.false_reject_rate)
+        _, inputs, prints, white = read_inputs(learner, images)
         classes, numbers = number_classes(labels)
         found = find_groups(prints, numbers, named.tolist())
-        self.model_ = learner.fit(Examples(inputs, numbers, found, classes))
+        examples = Examples(
+            inputs, numbers, found, classes, find_normal(classes, self.normal), white
+        )
+        fitted = fit(learner, examples, target)
+        self.model_, self.choice_ = fitted.model, fitted.choice
         self.classes_ = classes
         return self
 
@@ -101,16 +131,25 @@ class FractalClassifier(ImageClassifier):
     ----------
     recipe
         ``"default"`` pools fractal maps over position. ``"paper"`` is ZFrac+NN.
-    grey
-        Ignore colour. The paper's recipe always does.
-    seed
-        The same seed gives the same model.
+    grey, normal, miss_rate, false_reject_rate, seed
+        See ``ImageClassifier``.
     """
 
-    def __init__(self, recipe: str = "default", grey: bool = False, seed: int = 0) -> None:
+    def __init__(
+        self,
+        recipe: str = "default",
+        grey: bool = False,
+        seed: int = 0,
+        normal: Any = "auto",
+        miss_rate: float | None = None,
+        false_reject_rate: float | None = None,
+    ) -> None:
         self.recipe = recipe
         self.grey = grey
         self.seed = seed
+        self.normal = normal
+        self.miss_rate = miss_rate
+        self.false_reject_rate = false_reject_rate
 
     def _learner(self) -> Learner:
         return fractal_learner(self.recipe, self.grey, self.seed)
@@ -122,11 +161,10 @@ class PatchClassifier(ImageClassifier):
     Parameters
     ----------
     sizes
-        Patch sides in pixels; by default 2, 4, ... up to the images' shorter side. The largest
-        gives the prediction.
+        Patch sides in pixels; by default to suit the images. The largest gives the prediction.
     scorer
-        ``"one-pass"``, or the paper's ``"resize"``, which is the default with its recipe or with a
-        ``network``.
+        By default ``"one-pass"`` for images of up to 64 pixels and ``"photo"`` for larger ones, or
+        the paper's ``"resize"`` with its recipe.
     aggregation
         ``"independent"`` (equation 3) or ``"winner"`` (equation 4).
     recipe
@@ -134,14 +172,13 @@ class PatchClassifier(ImageClassifier):
     separate
         Give each size of the one-pass scorer a network of its own.
     network
-        In place of All-CNN-C: a torch module from (N, channels, 32, 32) to (N, classes), which is
-        copied for each size, or a function of ``channels`` and ``classes`` that makes one.
+        A timm name or folder, whose early layers start the photo scorer. Or, in place of
+        All-CNN-C, a torch module from (N, channels, 32, 32) to (N, classes), which is copied for
+        each size, or a function of ``channels`` and ``classes`` that makes one.
     epochs
         By default the recipe's.
-    grey
-        Ignore colour.
-    seed
-        The same seed gives the same model on the same machine.
+    grey, normal, miss_rate, false_reject_rate, seed
+        See ``ImageClassifier``.
     checkpoint
         A file that is written after each epoch, and removed at the end. ``fit`` resumes from it.
     """
@@ -158,6 +195,9 @@ class PatchClassifier(ImageClassifier):
         grey: bool = False,
         seed: int = 0,
         checkpoint: PathLike | None = None,
+        normal: Any = "auto",
+        miss_rate: float | None = None,
+        false_reject_rate: float | None = None,
     ) -> None:
         self.sizes = sizes
         self.scorer = scorer
@@ -168,20 +208,37 @@ class PatchClassifier(ImageClassifier):
         self.epochs = epochs
         self.grey = grey
         self.seed = seed
+        self.normal = normal
+        self.miss_rate = miss_rate
+        self.false_reject_rate = false_reject_rate
         self.checkpoint = checkpoint
 
     def _learner(self) -> Learner:
-        return patch_learner(**self.get_params(deep=False))
+        return patch_learner(**self._patch_options())
+
+    def _patch_options(self) -> dict[str, Any]:
+        shared = ("normal", "miss_rate", "false_reject_rate")
+        return {k: v for k, v in self.get_params(deep=False).items() if k not in shared}
 
     def fit(self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         checkpoint = None if self.checkpoint is None else Path(self.checkpoint)
         check_outputs([checkpoint])
         super().fit(X, y, groups)
         if checkpoint is not None:
-            checkpoint.unlink()
+            checkpoint.unlink(missing_ok=True)
         return self
 
     def patch_scores(self, image: Source) -> dict[int, Array]:
         """For each patch size, an array of scores indexed by row, column and class."""
         check_is_fitted(self)
-        return cast(PyramidModel, self.model_).patch_scores(image)
+        return as_patch_model(self.model_).patch_scores(image)
+
+
+class AutoClassifier(PatchClassifier):
+    """The fractal model, the patch model or their blend, whichever validates best.
+
+    It takes the parameters of ``PatchClassifier``. After ``fit``, ``choice_`` says which and why.
+    """
+
+    def _learner(self) -> Learner:
+        return auto_learner(**self._patch_options())

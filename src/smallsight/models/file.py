@@ -24,6 +24,11 @@ def write_model(path: PathLike, header: Mapping[str, Any], tensors: Mapping[str,
     write_bytes(path, safetensors.numpy.save(contiguous, metadata))
 
 
+def under(prefix: str, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    """The tensors of one part of a model."""
+    return {name[len(prefix) :]: each for name, each in tensors.items() if name.startswith(prefix)}
+
+
 def read_model(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
     if not Path(path).is_file():
         reason = "is a folder, not a model file" if Path(path).is_dir() else "does not exist"

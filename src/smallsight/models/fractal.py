@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from smallsight.fractal.pooled import FEATURE_COUNT, pooled_features
-from smallsight.models.base import Examples, Model
+from smallsight.models.base import Examples, Fit, Model
 from smallsight.models.kernel_ridge import fit_ridge, ridge_logits
 from smallsight.pixels import Array
 
@@ -47,7 +47,12 @@ class FractalLearner:
     def prepare(self, image: Array) -> Array:
         return pooled_features(image, self.grey)
 
-    def fit(self, examples: Examples) -> FractalModel:
-        features, classes = np.stack(examples.inputs), examples.classes
-        tensors = fit_ridge(features, examples.labels, examples.groups, len(classes), self.seed)
-        return FractalModel(classes, self.grey, tensors)
+    def validation(self, examples: Examples) -> Array:
+        return np.ones(len(examples), bool)  # each in its turn
+
+    def fit(self, examples: Examples) -> Fit:
+        features, classes = np.stack(list(examples.inputs)), examples.classes
+        tensors, logits = fit_ridge(
+            features, examples.labels, examples.groups, len(classes), self.seed
+        )
+        return Fit(FractalModel(classes, self.grey, tensors), self.validation(examples), logits)

@@ -6,7 +6,7 @@ and the cost is linear in the number of examples.
 
 import numpy as np
 
-from smallsight.data.splits import assign_folds
+from smallsight.data.splits import assign_folds, by_turns
 from smallsight.models.calibration import fit_calibration, log_loss, soft_targets
 from smallsight.models.standardize import fit_scaling, standardize
 from smallsight.pixels import Array
@@ -33,13 +33,13 @@ def gaussian_kernel(points: Array, landmarks: Array) -> Array:
 
 def fit_ridge(
     features: Array, labels: Array, groups: Array, classes: int, seed: int
-) -> dict[str, Array]:
-    """The tensors for :func:`ridge_logits`, tuned and calibrated on out-of-fold scores."""
+) -> tuple[dict[str, Array], Array]:
+    """The tensors for :func:`ridge_logits`, and the out-of-fold logits that they were tuned on."""
     scaling = fit_scaling(features)
     columns = np.flatnonzero(scaling["gain"])
     scaling = {name: values[columns] for name, values in scaling.items()}
     points = standardize(features[:, columns], scaling)
-    landmarks = points[_spread_over_classes(labels, seed)[:LANDMARKS]].astype(np.float64)
+    landmarks = points[by_turns(labels, np.random.default_rng(seed))[:LANDMARKS]].astype(np.float64)
     smoothness = gaussian_kernel(landmarks, landmarks) + 1e-3 * np.eye(len(landmarks))
     shares = np.bincount(labels, minlength=classes) / len(labels)
     targets = np.eye(classes)[labels] - shares
@@ -51,7 +51,7 @@ def fit_ridge(
     moments = [kernel.T @ targets[mask] for kernel, mask in zip(kernels, masks, strict=True)]
     gram, moment = np.sum(grams, axis=0), np.sum(moments, axis=0)
 
-    def trial(penalty: float) -> tuple[float, float, float, Array]:
+    def trial(penalty: float) -> tuple[float, float, float, Array, Array]:
         system, scores = gram + penalty * smoothness, np.empty_like(targets)
         for fold, mask in enumerate(masks):
             weights = np.linalg.solve(system - grams[fold], moment - moments[fold])
@@ -59,19 +59,10 @@ def fit_ridge(
         slope, offsets = fit_calibration(scores + shares, labels)
         offsets = offsets + slope * shares
         loss = log_loss(slope * scores + offsets, soft_targets(labels, classes))
-        return loss, penalty, slope, offsets
+        return loss, penalty, slope, offsets, scores
 
-    _, penalty, slope, offsets = min(map(trial, PENALTIES))
+    _, penalty, slope, offsets, scores = min(map(trial, PENALTIES))
     weights = slope * np.linalg.solve(gram + penalty * smoothness, moment)
     fitted = {"landmarks": landmarks, "weights": weights, "offsets": offsets}
-    return {"columns": columns, **scaling, **{k: v.astype(np.float32) for k, v in fitted.items()}}
-
-
-def _spread_over_classes(labels: Array, seed: int) -> Array:
-    """A random order in which the classes take turns, so that rare ones get landmarks too."""
-    order = np.random.default_rng(seed).permutation(len(labels))
-    turn = np.empty(len(labels), int)
-    for label in np.unique(labels):
-        members = labels[order] == label
-        turn[members] = np.arange(members.sum())
-    return order[np.argsort(turn, kind="stable")]
+    tensors = {name: values.astype(np.float32) for name, values in fitted.items()}
+    return {"columns": columns, **scaling, **tensors}, slope * scores + offsets

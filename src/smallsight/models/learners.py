@@ -1,15 +1,16 @@
 """From options to a way of training, and from images to examples."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from smallsight.data.fingerprint import Fingerprint, fingerprint
 from smallsight.data.images import OnError, Source, map_images
+from smallsight.data.shelf import Shelf
 from smallsight.errors import InputError, require_choice, require_extra, require_whole
 from smallsight.models.base import Learner, Model
-from smallsight.pixels import Array
+from smallsight.pixels import Array, at_depth, white_level
 
 RECIPES = ("default", "paper")
 
@@ -31,18 +32,51 @@ def patch_learner(**options: Any) -> Learner:
     return PatchLearner(**options)
 
 
+def auto_learner(**options: Any) -> Learner:
+    """The options are for the patch model."""
+    require_extra("torch", "torch", "the auto method", otherwise="pass --method fractal")
+    from smallsight.models.auto import AutoLearner
+    from smallsight.models.patch_learner import PatchLearner
+
+    return AutoLearner(PatchLearner(**options))
+
+
+class Inputs(NamedTuple):
+    """The usable ones of some images."""
+
+    kept: list[int]
+    prepared: Shelf
+    prints: list[Fingerprint]
+    white: float | None
+    """That of the 16-bit images, if there are any."""
+
+
 def read_inputs(
-    learner: Learner | Model, images: Sequence[Source], on_error: OnError | None = None
-) -> tuple[list[int], list[Array], list[Fingerprint]]:
-    """The index, prepared input and fingerprint of each usable image, from one reading."""
+    reader: Learner | Model,
+    images: Sequence[Source],
+    on_error: OnError | None = None,
+    white: float | None = None,
+) -> Inputs:
+    """Without ``white``, the 16-bit images are taken to share the level that most of them fit."""
 
-    def both(image: Array) -> tuple[Array, Fingerprint]:
-        return learner.prepare(image), fingerprint(image)
+    def read(image: Array) -> tuple[Array, Fingerprint, float | None]:
+        level = white_level(image) if image.dtype == np.uint16 else None
+        return reader.prepare(at_depth(image, white)), fingerprint(image), level
 
-    rows = list(map_images(both, images, "Reading images", on_error))
-    if not rows:
+    kept, inputs, prints, levels = [], Shelf(), [], []
+    for index, (prepared, mark, level) in map_images(read, images, "Reading images", on_error):
+        kept.append(index)
+        inputs.append(prepared)
+        prints.append(mark)
+        levels += [level] if level else []
+    if not kept:
         raise InputError("there is no usable image")
-    return [row[0] for row in rows], [row[1][0] for row in rows], [row[1][1] for row in rows]
+    if white is None and levels:
+        white = float(np.quantile(levels, 0.9, method="higher"))
+        if white > min(levels):  # some dark frames were read too bright
+            del inputs
+            inputs = read_inputs(reader, [images[index] for index in kept], None, white).prepared
+    return Inputs(kept, inputs, prints, white)
 
 
 def number_classes(labels: Array) -> tuple[Array, Array]:

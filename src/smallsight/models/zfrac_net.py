@@ -1,6 +1,6 @@
 """The fractal paper's own classifier, ZFrac+NN (its section 4.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from smallsight.data.splits import hold_out
 from smallsight.errors import InputError
 from smallsight.fractal.zfrac import zfrac
-from smallsight.models.base import Examples, Model
+from smallsight.models.base import Examples, Fit, Model
 from smallsight.models.calibration import fit_calibration, log_loss
 from smallsight.models.standardize import fit_scaling, standardize
 from smallsight.parallel import batches, ordered_map
@@ -28,7 +28,7 @@ def _prepare(image: Array) -> Array:
     return shrink_to_fit(to_grey(to_unit(image)), LARGEST_SIDE)
 
 
-def _features(images: Sequence[Array], shape: tuple[int, int]) -> Array:
+def _features(images: Iterable[Array], shape: tuple[int, int]) -> Array:
     return np.stack(list(ordered_map(lambda image: zfrac(resize(image, *shape)), images)))
 
 
@@ -76,11 +76,14 @@ class ZFracNetLearner:
     def prepare(self, image: Array) -> Array:
         return _prepare(image)
 
-    def fit(self, examples: Examples) -> ZFracNetModel:
-        height, width = np.median([image.shape for image in examples.inputs], axis=0).clip(4)
+    def validation(self, examples: Examples) -> Array:
+        return hold_out(examples.labels, examples.groups, examples.parts, self.seed)
+
+    def fit(self, examples: Examples) -> Fit:
+        height, width = np.median(examples.inputs.shapes, axis=0).clip(4)
         shape = (int(height), int(width))
         features = _features(examples.inputs, shape)
-        held = hold_out(examples.labels, examples.groups, 8, self.seed)
+        held = self.validation(examples)
         if not held.any():
             raise InputError("ZFrac+NN needs more images: none can be spared to stop training on")
         scaling = fit_scaling(features)
@@ -90,7 +93,8 @@ class ZFracNetLearner:
         last = len(HIDDEN_UNITS)
         tensors[f"weights.{last}"] *= slope
         tensors[f"offsets.{last}"] = (slope * tensors[f"offsets.{last}"] + offsets).astype("f4")
-        return ZFracNetModel(examples.classes, shape, scaling | tensors)
+        model = ZFracNetModel(examples.classes, shape, scaling | tensors)
+        return Fit(model, held, _forward(features[held], tensors))
 
 
 def train_network(

@@ -1,42 +1,50 @@
 """Batches of small images for training, varied so that the network cannot learn them by heart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
+from smallsight.data.shelf import Shelf
 from smallsight.nets.scorer import to_planes
 from smallsight.pixels import Array
 
+WARP = 0.15  # the most that a view is stretched or sheared
 JITTER = 0.15  # the deviation of contrast, and four times that of brightness
 
 
 @dataclass(frozen=True)
 class Variation:
-    shift: int = 0
     mirror: bool = False
-    lighting: bool = False
+    flip: bool = False
+    distort: bool = False
 
 
-class Feed:
+class Feed(Protocol):
+    def steps(self, batch: int) -> int:
+        """The number of batches in an epoch."""
+
+    def batches(
+        self, batch: int, epoch: int, random: np.random.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Images and labels. Several images in a row may share one label, as a bag."""
+
+
+class WholeImageFeed:
     """Smaller images are mirrored out to the size of the largest."""
 
-    def __init__(
-        self, images: Sequence[Array], labels: Array, channels: int, variation: Variation
-    ) -> None:
-        self.labels, self.variation, margin = labels, variation, variation.shift
-        height, width = np.max([image.shape[:2] for image in images], axis=0).tolist()
-        shape = (len(images), height + 2 * margin, width + 2 * margin, channels)
-        self.pixels = np.empty(shape, np.float32)
-        for image, place in zip(images, self.pixels, strict=True):
-            below, beside = height - image.shape[0], width - image.shape[1]
-            padding = [(margin, margin + below), (margin, margin + beside), (0, 0)]
-            place[:] = np.pad(to_planes(image, channels), padding, "reflect")
-        self.windows = np.lib.stride_tricks.sliding_window_view(
-            self.pixels, (height, width), (1, 2)
+    def __init__(self, images: Shelf, labels: Array, channels: int, variation: Variation) -> None:
+        self.images, self.labels, self.channels, self.variation = (
+            images,
+            labels,
+            channels,
+            variation,
         )
+        self.height, self.width = images.shapes.max(axis=0).tolist()
 
     def steps(self, batch: int) -> int:
         return max(len(self.labels) // batch, 1)
@@ -45,13 +53,41 @@ class Feed:
         self, batch: int, epoch: int, random: np.random.Generator
     ) -> Iterator[tuple[Tensor, Tensor]]:
         for chosen in np.array_split(random.permutation(len(self.labels)), self.steps(batch)):
-            rows, columns = random.integers(2 * self.variation.shift + 1, size=(2, len(chosen)))
-            images = self.windows[chosen, rows, columns]
-            if self.variation.mirror:  # by turns, which shows both views sooner than chance does
-                turned = (chosen + epoch) % 2 == 1
-                images[turned] = images[turned, ..., ::-1]
-            if self.variation.lighting:
-                gain, lift = JITTER * random.standard_normal((2, len(chosen), 1, 1, 1), np.float32)
-                images += (images - 0.5) * gain + lift / 4
-            pixels = torch.from_numpy(images).contiguous(memory_format=torch.channels_last)
-            yield pixels, torch.from_numpy(self.labels[chosen]).long()
+            # Mirroring by turns shows both views sooner than chance does.
+            matrices = self._views(((chosen + epoch) % 2 == 1) & self.variation.mirror, random)
+            images = np.stack([self._warp(*view) for view in zip(chosen, matrices, strict=True)])
+            if self.variation.distort:
+                self._spoil(images, random)
+            yield (
+                torch.from_numpy(images).permute(0, 3, 1, 2),
+                torch.from_numpy(self.labels[chosen]).long(),
+            )
+
+    def _views(self, mirrored: Array, random: np.random.Generator) -> Array:
+        """Affine maps from a view to its image. Half keep to whole pixels, and so stay sharp."""
+        count, centre = len(mirrored), (np.array([self.width, self.height]) - 1) / 2
+        linear, shifts = np.tile(np.eye(2), (count, 1, 1)), np.zeros((count, 2))
+        if self.variation.distort:
+            bend = random.uniform(-WARP, WARP, (count, 2, 2)) / 1.5
+            zoom = random.uniform(-WARP, WARP, (count, 1, 1)) * np.eye(2)
+            linear += (bend + zoom) * (random.random((count, 1, 1)) < 0.5)
+            reach = min(self.width, self.height) // 16
+            shifts += random.integers(-reach, reach + 1, (count, 2))
+        linear[mirrored, :, 0] *= -1
+        return np.dstack([linear, centre + shifts - linear @ centre])
+
+    def _warp(self, index: int, matrix: Array) -> Array:
+        how, shape = cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC, (self.width, self.height)
+        view = cv2.warpAffine(self.images[index], matrix, shape, None, how, cv2.BORDER_REFLECT_101)
+        return to_planes(view, self.channels)
+
+    def _spoil(self, images: Array, random: np.random.Generator) -> None:
+        """Change the lighting, and hide a square of half the images."""
+        gain, lift = JITTER * random.standard_normal((2, len(images), 1, 1, 1), np.float32)
+        images += (images - 0.5) * gain + lift / 4
+        side = min(self.width, self.height) // 4
+        corners = random.integers(
+            (self.height - side + 1, self.width - side + 1), size=(len(images), 2)
+        )
+        for image, (top, left) in zip(images[::2], corners.tolist(), strict=False):
+            image[top : top + side, left : left + side] = image.mean()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -63,12 +64,15 @@ class QuickRecipe:
     aggregation: str
     epochs: int
     batch: int
+    emphasis: tuple[float, ...] = ()
+    """The weight of each size in the loss, where it is not that of ``size_weights``."""
 
     def optimizers(self, scorer: Scorer) -> list[Optimizer]:
         filters = scorer.filters()
-        rest = [each for each in scorer.parameters() if all(each is not one for one in filters)]
-        rate = 1e-3 if scorer.name == "resize" else 1e-2
-        adam = torch.optim.AdamW(rest, rate, (0.9, 0.99), weight_decay=0.01, fused=True)
+        apart = {id(each) for each in (*filters, *scorer.delicate())}
+        rest = [each for each in scorer.parameters() if id(each) not in apart]
+        groups: list[dict[str, Any]] = [{"params": rest}, {"params": scorer.delicate(), "lr": 1e-3}]
+        adam = torch.optim.AdamW(groups, 1e-2, (0.9, 0.99), weight_decay=0.01, fused=True)
         return [adam, Muon(filters, 0.03)] if filters else [adam]
 
     def rate(self, done: float) -> float:
@@ -80,13 +84,24 @@ class QuickRecipe:
             [aggregate(each, self.aggregation, softness) for each in levels], dim=2
         )
         truth = labels[:, None].expand(-1, len(levels))
-        loss = functional.cross_entropy(scores, truth, label_smoothing=0.1)
+        losses = functional.cross_entropy(scores, truth, label_smoothing=0.1, reduction="none")
         if len(levels) > 1:  # each size also learns from the larger half of the sizes together
-            teacher = scores[..., len(levels) // 2 :].detach().mean(dim=2, keepdim=True)
-            loss += done * functional.cross_entropy(
-                scores, teacher.softmax(dim=1).expand_as(scores)
+            teacher = (
+                scores[..., len(levels) // 2 :].detach().mean(dim=2, keepdim=True).softmax(dim=1)
             )
-        return loss
+            losses = losses + done * functional.cross_entropy(
+                scores, teacher.expand_as(scores), reduction="none"
+            )
+        weights = losses.new_tensor(self.emphasis or size_weights(len(levels)))
+        return (losses.mean(dim=0) * weights).sum()
+
+
+def size_weights(count: int) -> list[float]:
+    """In a long chain of sizes the middle ones count most: their layers feed all the larger."""
+    if count < 6:
+        return [1.0] * count
+    place = np.arange(1, count + 1) / count
+    return np.interp(place, (1 / 8, 1 / 4, 3 / 8, 1 / 2, 1), (0.3, 1.5, 3, 1.8, 0.7)).tolist()
 
 
 Recipe = PaperRecipe | QuickRecipe

@@ -88,8 +88,8 @@ class ResizeScorer(Scorer):
             patches = _patches(images, size)[:, rows][:, :, columns].flatten(1, 2)
             yield [self._score_winners(patches, size)]
 
-    def filters(self) -> list[Tensor]:
-        return []
+    def delicate(self) -> list[Tensor]:
+        return list(self.parameters())
 
     def _score_winners(self, patches: Tensor, size: int) -> Tensor:
         """Only each class's best patch gets a gradient, so only those are run with one."""

@@ -1,14 +1,19 @@
 """What a patch scorer is, and the way of images into it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from smallsight.parallel import batches
+from smallsight.patches.pyramid import Level, ScorePyramid
 from smallsight.pixels import Array, to_grey, to_unit
+
+BATCH_PIXELS = 1 << 13  # on a CPU; more would leave the cache
 
 
 class Scorer(nn.Module, ABC):
@@ -19,6 +24,10 @@ class Scorer(nn.Module, ABC):
     def __init__(self, sizes: Sequence[int], channels: int, classes: int) -> None:
         super().__init__()
         self.sizes, self.channels, self.classes = list(sizes), channels, classes
+        self.normal: int | None = None
+        """The class that needs no evidence: every patch's score for it counts as 0."""
+        self.mirror: list[int] = []
+        """A patch's score is averaged with its copy's, reversed along these axes (0 is down)."""
 
     @abstractmethod
     def dense(self, images: Tensor, sizes: Sequence[int]) -> list[Tensor]:
@@ -28,9 +37,41 @@ class Scorer(nn.Module, ABC):
     def for_training(self, images: Tensor) -> Iterator[list[Tensor]]:
         """For each network in turn, the scores of each of its sizes: (N, patches, classes)."""
 
-    @abstractmethod
     def filters(self) -> list[Tensor]:
         """The hidden convolutions whose output is normalized, so that their scale is free."""
+        return []
+
+    def delicate(self) -> list[Tensor]:
+        """The weights that need small steps: pretrained ones, and those of unknown networks."""
+        return []
+
+    def muted(self, scores: Tensor) -> Tensor:
+        if self.normal is None:
+            return scores
+        return scores * (torch.arange(self.classes, device=scores.device) != self.normal)
+
+    def forward(self, images: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+        """The scores as they are read: ``dense``, but for ``mirror`` and ``normal``."""
+        if not self.mirror:
+            return [self.muted(scores) for scores in self.dense(images, sizes)]
+        both = self.dense(
+            torch.cat([images, images.flip([2 + axis for axis in self.mirror])]), sizes
+        )
+        back = [1 + axis for axis in self.mirror]
+        return [self.muted((each.chunk(2)[0] + each.chunk(2)[1].flip(back)) / 2) for each in both]
+
+    def read(self, images: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
+        with torch.inference_mode():
+            return [scores.cpu().numpy() for scores in self(to_batch(images, self), sizes)]
+
+    def scan(self, images: Iterable[Array], sizes: Sequence[int]) -> Iterator[ScorePyramid]:
+        """The pyramid of each image, with a patch at every pixel."""
+        budget = BATCH_PIXELS * (64 if self.device.type == "cuda" else 1)
+        for (height, width), alike in groupby(images, key=lambda image: image.shape[:2]):
+            room = budget * (8 if height == width == sizes[0] else 1)
+            for batch in batches(alike, max(room // (height * width), 1)):
+                for scores in zip(*self.read(batch, sizes), strict=True):
+                    yield list(map(Level.regular, sizes, scores))
 
     @property
     def device(self) -> torch.device:
@@ -46,8 +87,8 @@ class Scorer(nn.Module, ABC):
 
 
 def to_planes(image: Array, channels: int) -> Array:
-    """Shape (H, W, channels), from 0 to 1."""
-    unit = to_unit(image)
+    """Shape (H, W, channels), from 0 to 1. It takes bytes, or floats that are in that range."""
+    unit = image if image.dtype == np.float32 else to_unit(image)
     if channels == 1 or unit.ndim == 2:
         return np.broadcast_to(to_grey(unit)[..., None], (*unit.shape[:2], channels))
     return unit

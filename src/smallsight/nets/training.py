@@ -40,7 +40,10 @@ def train(
             done = (epoch + step / each_epoch) / recipe.epochs
             scorer.zero_grad()
             for levels in scorer.for_training(images.to(scorer.device)):
-                torch.autograd.backward(recipe.loss(levels, labels.to(scorer.device), done))
+                bags = [
+                    scorer.muted(each.reshape(len(labels), -1, scorer.classes)) for each in levels
+                ]
+                torch.autograd.backward(recipe.loss(bags, labels.to(scorer.device), done))
             for group, rate in groups:
                 group["lr"] = rate * recipe.rate(done)
             for optimizer in optimizers:

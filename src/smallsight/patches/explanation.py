@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from smallsight.patches.pyramid import Box, Level, ScorePyramid
 from smallsight.pixels import Array
 from smallsight.probability import softmax
 
+SMALL_SHARE = 1 / 8
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -24,6 +26,16 @@ class Reading:
     aggregation: str
     false_scores: Array
     """Shape (sizes, classes); see ``recognizability.patch_confidence``."""
+    normal: int | None = None
+    """The class that needs no evidence."""
+
+
+class Verdict(NamedTuple):
+    """A model's answer for one image: ``choice`` indexes the class."""
+
+    probabilities: Array
+    choice: int
+    evidence: Box | None = None
 
 
 @dataclass(frozen=True)
@@ -43,19 +55,28 @@ class Explanation:
     """The minimal patches of one image for the class ``label``, by default the predicted one."""
 
     def __init__(
-        self, pyramid: ScorePyramid, reading: Reading, criteria: Criteria, index: int | None = None
+        self,
+        pyramid: ScorePyramid,
+        reading: Reading,
+        criteria: Criteria,
+        index: int | None = None,
+        verdict: Verdict | None = None,
     ) -> None:
         self.pyramid, self.reading, self.criteria = pyramid, reading, criteria
         self.sizes = [level.size for level in pyramid]
         aggregate = AGGREGATIONS[reading.aggregation]
         self.image_scores = np.stack([aggregate(level.scores) for level in pyramid])
         self.probabilities = softmax(self.image_scores.astype(float))
-        predicted = int(self.image_scores[-1].argmax())
+        self.verdict = verdict or Verdict(
+            self.probabilities[-1], int(self.image_scores[-1].argmax())
+        )
+        predicted = self.verdict.choice
         self.index = predicted if index is None else index
         self.label, self.predicted = reading.classes[self.index], reading.classes[predicted]
         self.confidence = self.probabilities[:, self.index]
         self.right = self.image_scores.argmax(axis=1) == self.index
-        self._minimal = minimal_level(self.right, criteria.rule)
+        self.is_normal = self.index == reading.normal
+        self._minimal = None if self.is_normal else minimal_level(self.right, criteria.rule)
 
     def __repr__(self) -> str:
         return f"Explanation(label={self.label!r}, mrp={self.mrp}, {len(self.cmircs)} cMIRCs)"
@@ -87,10 +108,16 @@ class Explanation:
         """Why there is no MRP, where there is none."""
         if self._minimal is not None:
             return None
+        if self.is_normal:
+            return f"no MRP: '{self.label}' is the normal class, which needs no evidence"
+        if self.index == self.verdict.choice:
+            return f"no MRP: no single patch is enough for '{self.label}'"
         return f"no MRP: the model takes the image for '{self.predicted}', not '{self.label}'"
 
     @cached_property
     def cmircs(self) -> list[Cmirc]:
+        if self.is_normal:
+            return []
         return find_cmircs(self.pyramid, self.index, self.reading.false_scores, self.criteria.q)
 
     @cached_property
@@ -103,13 +130,38 @@ class Explanation:
         """The cMIRCs without those that mostly overlap a smaller or more confident one."""
         return without_overlaps(self.distinct_cmircs)
 
+    @property
+    def evidence(self) -> Box | None:
+        """Where to look for the predicted class; None for a normal image.
+
+        That is the best patch of the size that decides. Where it covers over an eighth of the
+        image, it is the largest that does not, as long as that is still recognizable.
+        """
+        label = self.verdict.choice
+        if label == self.reading.normal:
+            return None
+        minimal = minimal_level(self.image_scores.argmax(axis=1) == label, "stable")
+        area = self.pyramid[0].rows[-1, 1] * self.pyramid[0].columns[-1, 1]
+        for level in self.pyramid[-1 if minimal is None else minimal :][::-1]:
+            box = level.best_box(label, self.verdict.probabilities[label])
+            if box.width * box.height <= SMALL_SHARE * area:
+                break
+        return box
+
     def best_patch(self, size: int) -> Box:
         """The patch with the highest score, and the image's confidence at that size."""
-        return self._level(size).best_box(self.index, self.confidence[self.sizes.index(size)])
+        level, label = self._level(size), self.index
+        if self.is_normal:  # all patches score the same for it, so take the most suspect
+            label = next(
+                c for c in np.argsort(-self.image_scores[self.sizes.index(size)]) if c != self.index
+            )
+        return level.best_box(label, self.confidence[self.sizes.index(size)])
 
     def heat_map(self, size: int) -> Array:
-        """Each patch's confidence, as an array of (rows, columns)."""
+        """Each patch's confidence, as (rows, columns): in any defect, where a class is normal."""
         scores = self._level(size).scores
+        if self.reading.normal is not None:
+            return 1 - softmax(scores)[..., self.reading.normal]
         return recognizability.patch_confidence(scores, self.index, self._false_scores(size))
 
     def recognizable(self, size: int, kind: str = "q-local") -> Array:
@@ -125,6 +177,7 @@ class Explanation:
 
     def as_dict(self, sub_patches: bool = False) -> dict[str, Any]:
         mrp, smaller, drop = self.mrp, self.unrecognizable, self.maximal_drop
+        evidence = self.evidence
         cmircs: list[dict[str, Any]] = [each.as_dict() for each in self.cmircs]
         if sub_patches:
             for entry, each in zip(cmircs, self.cmircs, strict=True):
@@ -133,6 +186,7 @@ class Explanation:
             "label": self.label,
             "predicted": self.predicted,
             "mrp": mrp and mrp.as_dict(),
+            "evidence": evidence and evidence.as_dict(),
             "unrecognizable": smaller and smaller.as_dict(),
             "note": self.note,
             "maximal_drop": drop and drop._asdict(),

@@ -51,6 +51,11 @@ class Level:
         rows, columns = (np.arange(n)[:, None] * stride + (0, size) for n in scores.shape[:2])
         return cls(size, scores, rows, columns)
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether there is a patch at every pixel."""
+        return len(self.columns) == self.columns[-1, 1] - self.size + 1
+
     def place(self, row: int, column: int) -> tuple[int, int, int, int]:
         """Left, top, width and height."""
         (top, bottom), (left, right) = self.rows[row].tolist(), self.columns[column].tolist()

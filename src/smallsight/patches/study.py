@@ -22,6 +22,9 @@ class Study:
     sizes: Array
     q: float
     rule: str
+    normal: int | None
+    is_dense: bool
+    """Whether there is a patch at every pixel, as in the paper."""
     labels: Array
     best_scores: Array
     probabilities: Array
@@ -48,7 +51,15 @@ class Study:
             )
         names, criteria = [str(name) for name in each.reading.classes], each.criteria
         columns = (np.array(column) for column in zip(*rows, strict=True))
-        return cls(names, np.array(each.sizes), criteria.q, criteria.rule, *columns)
+        return cls(
+            names,
+            np.array(each.sizes),
+            criteria.q,
+            criteria.rule,
+            each.reading.normal,
+            each.pyramid[0].is_dense,
+            *columns,
+        )
 
     @property
     def present(self) -> list[int]:
@@ -76,7 +87,8 @@ class Study:
     def mrp_levels(self, rule: str) -> Array:
         """The index of each image's MRP size, or -1."""
         levels = (minimal_level(right, rule) for right in self.right)
-        return np.array([-1 if level is None else level for level in levels])
+        found = np.array([-1 if level is None else level for level in levels])
+        return np.where(self.labels == self.normal, -1, found)
 
     def class_accuracy(self, label: int) -> Array:
         return self.right[self.labels == label].mean(axis=0)

@@ -1,12 +1,12 @@
 """The report of a training or an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from smallsight.evaluation.assessment import Assessment
-from smallsight.evaluation.exhibits import Exhibit
+from smallsight.evaluation.exhibits import Exhibit, Finding
 from smallsight.evaluation.metrics import Scores
 from smallsight.evaluation.mistakes import Mistake
 from smallsight.outputs import PathLike
@@ -25,6 +25,7 @@ def write_report(
     assessment: Assessment,
     mistakes: Sequence[Mistake],
     examples: Sequence[Exhibit],
+    gallery: Mapping[str, Sequence[Finding]],
     credit: str = "",
 ) -> None:
     names = dict(zip(assessment.scored.paths, short_names(assessment.scored.paths), strict=True))
@@ -41,6 +42,7 @@ def write_report(
         scale=pictures.dimension_scale_url(),
         dimension_range=pictures.DIMENSION_RANGE,
         examples=[card(each, number) for number, each in enumerate(examples)],
+        gallery={label: [_finding(each, names) for each in row] for label, row in gallery.items()},
         study_charts=charts,
         credit=credit,
     )
@@ -62,6 +64,8 @@ def _study_charts(study: Study) -> list[tuple[str, str, str]]:
             figures.score_chart(study),
         ),
     ]
+    if not study.is_dense:  # the rest needs the paper's fine steps of size
+        return [("Accuracy against patch size", charts[0][1], chart_url(charts[0][2]))]
     if len(study.sizes) > 1:
         charts += [
             (
@@ -103,6 +107,13 @@ def roc_chart(scores: Scores) -> Figure:
     axes.set(xlabel="Other images wrongly flagged (%)", ylabel="Images of the class found (%)")
     axes.legend(loc="lower right", title="Class (AUROC)")
     return figure
+
+
+def _finding(finding: Finding, names: Mapping[str, str]) -> tuple[Finding, str, str, str]:
+    whole, crop = (
+        pictures.picture_url(pictures.to_bytes(p)) for p in (finding.picture, finding.crop)
+    )
+    return finding, whole, crop, names[finding.path]
 
 
 def _card(mistake: Mistake, name: str) -> dict[str, Any]:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from smallsight.evaluation.exhibits import Exhibit
 from smallsight.outputs import PathLike
+from smallsight.pixels import Array
 from smallsight.report import pictures
 from smallsight.report.page import short_names, write_page
 
@@ -34,6 +37,9 @@ def card(exhibit: Exhibit, number: int) -> dict[str, Any]:
         "picture": pictures.picture_url(pictures.to_bytes(exhibit.picture)),
         "height": exhibit.shape[0],
         "width": exhibit.shape[1],
+        "crops": {
+            box: pictures.picture_url(pictures.to_bytes(c)) for box, c in exhibit.crops.items()
+        },
         "explanation": exhibit.explanation,
         "cmircs": exhibit.explanation.separate_cmircs[:MOST_CMIRCS],
     }
@@ -43,14 +49,16 @@ def _steps(exhibit: Exhibit) -> list[dict[str, Any]]:
     """For each size: the best patch, and the heat map with each cell at its patch's centre."""
     explanation, steps = exhibit.explanation, []
     for level, right in zip(explanation.pyramid, explanation.right, strict=True):
-        (top, height), (left, width) = (_centres(spans) for spans in (level.rows, level.columns))
+        (top, height), (left, width) = (
+            _centres(spans, level.size) for spans in (level.rows, level.columns)
+        )
         steps.append(
             {
                 "size": level.size,
                 "right": bool(right),
                 "box": explanation.best_patch(level.size),
                 "heat": pictures.picture_url(
-                    pictures.heat_colours(explanation.heat_map(level.size))
+                    pictures.heat_picture(explanation.heat_map(level.size))
                 ),
                 "area": (left, top, width, height),
             }
@@ -58,8 +66,11 @@ def _steps(exhibit: Exhibit) -> list[dict[str, Any]]:
     return steps
 
 
-def _centres(spans: Any) -> tuple[float, float]:
+def _centres(spans: Array, size: int) -> tuple[float, float]:
     """The start and length of the strip that the patches' centres cover."""
-    first, last = spans[0].mean(), spans[-1].mean()
-    step = (last - first) / (len(spans) - 1) if len(spans) > 1 else spans[0, 1] - spans[0, 0]
-    return float(first - step / 2), float(step * len(spans))
+    # A patch that hangs over an edge is cut there, so its centre is found from its other end.
+    centres = np.where(spans[:, 0] > 0, spans[:, 0] + size / 2, spans[:, 1] - size / 2)
+    step = (centres[-1] - centres[0]) / (len(spans) - 1) if len(spans) > 1 else 0
+    if step <= 0:
+        return 0.0, float(spans[-1, 1])
+    return float(centres[0] - step / 2), float(step * len(spans))

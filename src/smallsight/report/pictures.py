@@ -48,6 +48,14 @@ def heat_colours(confidence: Array) -> Array:
     return cv2.applyColorMap(to_bytes(confidence), cv2.COLORMAP_INFERNO)[..., ::-1]
 
 
+def heat_picture(confidence: Array, side: int = 128) -> Array:
+    """A large map is shrunk by taking maxima, so that one hot cell stays in sight."""
+    factor = -(-max(confidence.shape) // side)
+    for axis in (0, 1):
+        confidence = np.maximum.reduceat(confidence, range(0, confidence.shape[axis], factor), axis)
+    return heat_colours(confidence)
+
+
 def heat_scale_url() -> str:
     return picture_url(heat_colours(np.linspace(0, 1, 128)[None]))
 

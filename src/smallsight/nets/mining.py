@@ -1,0 +1,176 @@
+"""Training on photos from image labels alone, by looking only where it matters.
+
+Under max aggregation, only an image's best patches get a gradient. So each epoch first scans whole
+images without one, and notes the places with the most evidence. It then trains on bags of a few
+crops from those places: a bag has its image's label. The cost of a step does not depend on the
+size of the image, and a defect of ten pixels is seen at its own resolution.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from smallsight.data.shelf import Shelf
+from smallsight.nets.feed import Variation
+from smallsight.nets.oddness import Oddness, nearest_resize
+from smallsight.nets.photo import PhotoScorer
+from smallsight.nets.scorer import to_planes
+from smallsight.pixels import Array
+
+PEAKS, AT_RANDOM = 6, 3  # places noted in each image
+FIRST_BAG = 4  # crops in a bag, while little is known
+BAG = 2
+ZOOM = 0.2  # at most, in the log of each side
+GAIN, CONTRAST = 0.35, 0.25  # likewise
+PRIOR = 0.5  # logits that a place gains for each deviation of oddness
+MOST_SAMPLES = 100  # images that show what is usual
+
+
+class Place(NamedTuple):
+    pixels: Array
+    row: float
+    column: float
+    own: float
+    """The score there of the image's own class; for a normal image, of any other."""
+    any: float
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What one epoch does."""
+
+    steps: int
+    scanned_pixels: int
+    first_epochs: int
+    """How many go by oddness alone."""
+
+
+class MiningFeed:
+    def __init__(
+        self,
+        scorer: PhotoScorer,
+        images: Shelf,
+        labels: Array,
+        variation: Variation,
+        effort: Effort,
+    ) -> None:
+        self.scorer, self.images, self.labels = scorer, images, labels
+        self.variation, self.effort = variation, effort
+        self.side = scorer.sizes[-1] + scorer.trunk.strides[-1]
+        affordable = effort.scanned_pixels // images.shapes.prod(axis=1).mean()
+        samples = np.linspace(0, len(images) - 1, int(np.clip(affordable, 2, MOST_SAMPLES)))
+        self.oddness = Oddness(
+            images.take(np.unique(samples.astype(int))), scorer.trunk.strides[-1]
+        )
+
+    def steps(self, batch: int) -> int:
+        return self.effort.steps
+
+    def batches(
+        self, batch: int, epoch: int, random: np.random.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        self.scorer.eval()
+        chosen, places = self._survey(epoch, random)
+        self.scorer.train()
+        labels = self.labels[chosen]
+        weights = np.bincount(self.labels)[labels] ** 0.5 / np.bincount(labels)[labels]
+        bag = FIRST_BAG if epoch < self.effort.first_epochs else BAG
+        for _ in range(self.effort.steps):
+            drawn = random.choice(
+                len(chosen), max(batch * BAG // bag, 2), p=weights / weights.sum()
+            )
+            crops = [self._crop(p, random) for i in drawn for p in _draw(places[i], bag, random)]
+            pixels = torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2)
+            yield pixels, torch.from_numpy(labels[drawn]).long()
+
+    def _survey(
+        self, epoch: int, random: np.random.Generator
+    ) -> tuple[list[int], list[list[Place]]]:
+        """Scan as many images as the effort allows, with rare classes favoured."""
+        chosen, places, pixels = [], [], 0
+        weights = np.bincount(self.labels)[self.labels] ** -0.5  # halfway to even classes
+        for index in np.argsort(random.exponential(1 / weights)).tolist():
+            image = self.images[index]
+            chosen.append(index)
+            places.append(self._places(image, self.labels[index], epoch, random))
+            pixels += max(image.shape[0] * image.shape[1], self.side**2)
+            if pixels > self.effort.scanned_pixels and len(chosen) >= 2 * self.scorer.classes:
+                break
+        return chosen, places
+
+    def _places(
+        self, image: Array, label: int, epoch: int, random: np.random.Generator
+    ) -> list[Place]:
+        stride, normal = self.scorer.trunk.strides[-1], self.scorer.normal
+        prior = self.oddness(image)
+        if epoch < self.effort.first_epochs:
+            own = anything = 4 * PRIOR * prior
+            rows, columns = ((np.arange(count) + 0.5) * stride for count in own.shape)
+        else:
+            (level,) = self.scorer.scan_one(image, self.scorer.sizes[-1:])
+            anything = np.delete(level.scores, [] if normal is None else normal, axis=2).max(axis=2)
+            own = anything if label == normal else level.scores[..., label]
+            own = own + PRIOR * nearest_resize(prior, own.shape)
+            first = level.size / 2 - self.scorer.margin
+            rows, columns = (first + np.arange(count) * stride for count in own.shape)
+        apart = self.scorer.sizes[-1] // (2 * stride)
+        cells = [*_peaks(own, PEAKS, apart), *_peaks(anything, PEAKS // 2, apart)]
+        cells += [
+            (int(random.integers(len(rows))), int(random.integers(len(columns))))
+            for _ in range(AT_RANDOM)
+        ]
+        return [
+            Place(*self._window(image, rows[cell[0]], columns[cell[1]]), own[cell], anything[cell])
+            for cell in dict.fromkeys(cells)
+        ]
+
+    def _window(self, image: Array, row: float, column: float) -> tuple[Array, float, float]:
+        """The pixels that crops of a place can need, so that a large image can be let go."""
+        if image.shape[0] * image.shape[1] < 2 * (PEAKS + AT_RANDOM) * self.side**2:
+            return image, row, column
+        reach = int(0.75 * self.side)
+        top, left = max(int(row) - reach, 0), max(int(column) - reach, 0)
+        window = image[top : int(row) + reach, left : int(column) + reach]
+        return window.copy(), row - top, column - left
+
+    def _crop(self, place: Place, random: np.random.Generator) -> Array:
+        variation, stride = self.variation, self.scorer.trunk.strides[-1]
+        zoom = np.exp(random.uniform(-ZOOM, ZOOM) + random.uniform(-ZOOM, ZOOM, 2) / 2)
+        signs = np.where((random.random(2) < 0.5) & (variation.mirror, variation.flip), -1, 1)
+        matrix = np.diag(zoom * signs)
+        centre = np.array([place.column, place.row]) + random.uniform(-0.75, 0.75, 2) * stride
+        matrix = np.column_stack([matrix, centre - matrix.sum(axis=1) * self.side / 2])
+        # Linear blending would smooth away the noise that whole images have.
+        how = cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
+        crop = cv2.warpAffine(
+            place.pixels, matrix, (self.side,) * 2, None, how, cv2.BORDER_REPLICATE
+        )
+        planes = to_planes(crop, self.scorer.channels)
+        gain, contrast = np.exp(random.uniform(-1, 1, 2) * (GAIN, CONTRAST)).tolist()
+        return (planes * contrast + planes.mean() * (1 - contrast)) * gain
+
+
+def _peaks(scores: Array, count: int, apart: int) -> list[tuple[int, int]]:
+    rest, cells = scores.copy(), list[tuple[int, int]]()
+    while len(cells) < count and np.isfinite(rest.max()):
+        row, column = divmod(int(rest.argmax()), rest.shape[1])
+        rest[
+            max(row - apart, 0) : row + apart + 1, max(column - apart, 0) : column + apart + 1
+        ] = -np.inf
+        cells.append((row, column))
+    return cells
+
+
+def _draw(places: list[Place], count: int, random: np.random.Generator) -> list[Place]:
+    """Places drawn by evidence for the image's own class; the last, more loosely, for any."""
+    own, anything = np.array([place[3:] for place in places]).T
+    order = np.argsort(-(own + random.gumbel(size=len(places))))
+    first = np.resize(order, count - 1)
+    keys = anything / 3 + random.gumbel(size=len(places))
+    keys[first] = -np.inf
+    return [places[index] for index in (*first, keys.argmax())]

@@ -1,0 +1,16 @@
+"""Imports go one way."""
+
+import re
+from pathlib import Path
+
+import smallsight
+
+ORDER = ["cli", "report", "evaluation", "export", "models", "nets", "patches", "fractal", "data"]
+
+
+def test_no_package_imports_one_above_it():
+    root = Path(smallsight.__file__).parent
+    for rank, package in enumerate(ORDER):
+        for path in (root / package).glob("*.py"):
+            imported = set(re.findall(r"from smallsight\.(\w+)", path.read_text()))
+            assert not imported & set(ORDER[:rank]), path
