@@ -7,7 +7,7 @@ from smallsight.cli.results import present
 from smallsight.cli.terminal import Skipped, say
 from smallsight.outputs import check_outputs, make_folder
 
-EPOCHS = 2  # a fraction of a full training, to keep the wait short
+EPOCHS = 8  # a fraction of a full training, to keep the wait short
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

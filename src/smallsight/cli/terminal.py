@@ -86,6 +86,7 @@ class _Bars:
 def messages_and_progress() -> Iterator[None]:
     log, notes, bars = logging.getLogger("smallsight"), _Notes(), _Bars()
     log.addHandler(notes)
+    log.setLevel(logging.INFO)
     token = progress.display.set(bars)
     try:
         yield

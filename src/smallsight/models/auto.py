@@ -44,9 +44,9 @@ class AutoLearner:
         if hits.mean() >= GOOD_ENOUGH and weakest >= GOOD_ENOUGH_IN_EACH_CLASS:
             reason = f"it is right on {hits.mean():.1%} in validation, which leaves little to gain"
             return replace(fractal, choice=f"Chose the fractal model: {reason}.")
-        patch = self.patches.fit(examples)
-        if not patch.held.any():
+        if not self.validation(examples).any():
             return replace(fractal, choice="Chose the fractal model: too few images to compare.")
+        patch = self.patches.fit(examples)
         return _best(patch, fractal, examples.take(patch.held))
 
 

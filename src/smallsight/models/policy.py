@@ -47,7 +47,7 @@ def find_normal(classes: Array, name: object) -> int | None:
     usual = [each for each in names if NORMAL_NAMES.fullmatch(re.sub(r"[\W_\d]", "", each.lower()))]
     if len(usual) != 1:
         return None
-    log.warning("taking %r as the normal class, which needs no evidence", usual[0])
+    log.info("taking %r as the normal class, which needs no evidence", usual[0])
     return names.index(usual[0])
 
 

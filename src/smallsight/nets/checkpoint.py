@@ -57,7 +57,7 @@ class Checkpoint:
                     for name, value in _under(f"{number}/{index}/", tensors).items()
                 }
             optimizer.load_state_dict(optimizer.state_dict())  # puts step counts on their device
-        log.warning("resuming after epoch %s, from %s", epochs, self.path)
+        log.info("resuming after epoch %s, from %s", epochs, self.path)
         return int(epochs)
 
 

@@ -60,7 +60,8 @@ def _study_charts(study: Study) -> list[tuple[str, str, str]]:
         (
             "Best scores (figure 3)",
             "The mean and one deviation; thin lines are classes. Where false scores vary little, "
-            "their means can stand in for them when one patch is judged.",
+            "their means can stand in for them when one patch is judged. Each size has its own "
+            "arbitrary zero.",
             figures.score_chart(study),
         ),
     ]
