@@ -13,7 +13,7 @@ import smallsight as ss
 from smallsight.data.folders import find_images
 from smallsight.models.loading import as_patch_model
 from smallsight.nets.resize import ResizeScorer
-from smallsight.nets.scorer import to_batch
+from smallsight.nets.scorer import place, to_batch
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
 
     # Time does not depend on the weights, so these are left untrained.
     resize = ResizeScorer(model.scorer.sizes, model.scorer.channels, len(model.classes_)).eval()
-    resize.place()
+    place(resize)
     with torch.inference_mode():
         batch = to_batch(images[:1], resize)
         resize.dense(batch, resize.sizes[-3:])

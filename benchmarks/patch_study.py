@@ -17,7 +17,6 @@ from timing import command, row
 
 import smallsight as ss
 from smallsight.data.labelled import LabelledSet, read_training_data
-from smallsight.evaluation.explaining import explain_all
 from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria
 from smallsight.patches.study import Study
@@ -101,7 +100,7 @@ def study_of(model: Path, test: LabelledSet, sharpness: float = 1) -> Study:
     found = as_patch_model(ss.load(model))
     scaled = {n: getattr(found, n) * sharpness for n in ("slopes", "offsets", "false_scores")}
     labels = np.searchsorted(found.classes_, test.labels).tolist()
-    explained = explain_all(replace(found, **scaled), test.paths, labels, Criteria())
+    explained = replace(found, **scaled).explain_all(test.paths, labels, Criteria())
     return Study.of(explanation for _, explanation in explained)
 
 

@@ -36,8 +36,12 @@ def seconds(function: Callable[[], object], trials: int = 7) -> float:
 
 
 def command(*arguments: object, trials: int = 1) -> Run:
-    """The median run of a whole ``smallsight`` command, with its peak memory."""
-    line = [Path(sys.executable).with_name("smallsight"), *map(str, arguments)]
+    return process(Path(sys.executable).with_name("smallsight"), *arguments, trials=trials)
+
+
+def process(*arguments: object, trials: int = 1) -> Run:
+    """The median run of a whole program, with its peak memory."""
+    line = list(map(str, arguments))
     runs = []
     for _ in range(trials):
         output = subprocess.check_output([sys.executable, "-c", LAUNCHER, *line], text=True)

@@ -82,8 +82,21 @@ def patch_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def photo_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("photo") / "model.safetensors"
-    ss.PatchClassifier(epochs=3).fit(*parts(60)[:2]).save(path)
+    ss.PatchClassifier(epochs=3, pretrained=False).fit(*parts(60)[:2]).save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def network_folder(tmp_path_factory):
+    """A very small timm network with random weights, saved as the hub has them."""
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("network")
+    network = timm.create_model("test_resnet", zero_init_last=False)
+    timm.models._hub.save_for_hf(network, folder, safe_serialization=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -16,9 +16,18 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["dimension", "lacunarity", "zfrac"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "fractal.dimension",
+        "fractal.lacunarity",
+        "fractal.zfrac",
+        "similarity.cka",
+        "similarity.cca",
+    ],
+)
 def test_docstrings(name):
-    failed, attempted = doctest.testmod(import_module(f"smallsight.fractal.{name}"))
+    failed, attempted = doctest.testmod(import_module(f"smallsight.{name}"))
     assert attempted > 0
     assert failed == 0
 

@@ -5,7 +5,18 @@ from pathlib import Path
 
 import smallsight
 
-ORDER = ["cli", "report", "evaluation", "export", "models", "nets", "patches", "fractal", "data"]
+ORDER = [
+    "cli",
+    "report",
+    "evaluation",
+    "export",
+    "models",
+    "nets",
+    "patches",
+    "similarity",
+    "fractal",
+    "data",
+]
 
 
 def test_no_package_imports_one_above_it():

@@ -9,7 +9,7 @@ from shapes import parts, texture, textures
 
 import smallsight as ss
 from smallsight.data.shelf import Shelf
-from smallsight.models import auto
+from smallsight.models import auto, choosing
 from smallsight.models.base import Examples, Fit
 from smallsight.models.policy import Policy, Target, find_normal
 
@@ -77,8 +77,11 @@ def test_auto_stops_at_the_fractal_model_where_that_is_right(cli, folder, tmp_pa
 
 
 def test_auto_goes_on_to_patches_where_it_is_not(monkeypatch):
-    monkeypatch.setattr(auto, "GOOD_ENOUGH", 2)
-    fitted, (images, labels, _) = ss.AutoClassifier(epochs=2).fit(*parts(48)[:2]), parts(10, 700)
+    monkeypatch.setattr(choosing, "GOOD_ENOUGH", 2)
+    fitted, (images, labels, _) = (
+        ss.AutoClassifier(epochs=2, pretrained=False).fit(*parts(48)[:2]),
+        parts(10, 700),
+    )
     assert all(name in fitted.choice_ for name in ("patch model", "blend", "fractal model"))
     assert fitted.score(images, labels) == 1
 
@@ -94,7 +97,7 @@ def test_auto_chooses_by_the_validation_loss(photo_file, model_file, skills, cho
         Fit(ss.load(path), np.ones(600, bool), np.column_stack([np.zeros(600), each]))
         for path, each in zip((photo_file, model_file), odds, strict=True)
     ]
-    assert auto._best(*fits, held).choice.startswith(f"Chose the {chosen}.")
+    assert auto.AutoLearner(None).choose(*fits, held).choice.startswith(f"Chose the {chosen}.")
 
 
 def test_auto_without_torch_trains_nothing_weaker(cli, tmp_path, monkeypatch):

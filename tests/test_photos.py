@@ -5,15 +5,16 @@ import pytest
 import timm
 import torch
 from conftest import write_classes
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from shapes import part, parts, texture
 
 import smallsight as ss
 from smallsight.data import shelf
-from smallsight.models import schedules
-from smallsight.nets import pretrained
+from smallsight.models import choosing, schedules
+from smallsight.nets import pretrained, zoo
+from smallsight.nets.joint import JointScorer
 from smallsight.nets.photo import PhotoScorer
 from smallsight.nets.trunks import ScratchTrunk
 from smallsight.patches.pyramid import Box
@@ -31,40 +32,56 @@ def scorer(kind):
             list(result.for_training(torch.rand(2, 1, 104, 104)))
         result.mirror = [0, 1]
         return result.eval()
-    network = timm.create_model(kind, zero_init_last=False)
-    return PhotoScorer(
-        pretrained.PretrainedTrunk(pretrained.describe(network), network), 1, 2
-    ).eval()
+    network = timm.create_model("resnet18", zero_init_last=False)
+    about = pretrained.describe(network, 1 if kind == "resnet18" else 2, 2)
+    frozen = pretrained.PretrainedScorer(about, 1, 2, network)
+    return JointScorer(scorer("scratch"), frozen) if kind == "joint" else frozen
+
+
+def scan(net, image, sizes):
+    return next(net.scan([image], sizes))
 
 
 def on_spot(box, corner):
     return box is not None and box.overlap(Box(corner[1], corner[0], 10, 10, 1)) > 0
 
 
-@pytest.mark.parametrize("kind", ["scratch", "resnet18"])
 @given(seed=seeds, height=sides, width=sides, tile=st.integers(60, 150))
-def test_tiled_and_untiled_scores_agree_and_cover_the_image(kind, seed, height, width, tile):
-    image, net = texture(1, seed, (height, width)), scorer(kind)
+def test_tiled_and_untiled_scores_agree(seed, height, width, tile):
+    image, net = texture(1, seed, (height, width)), scorer("scratch")
     for whole, tiled in zip(
-        net.scan_one(image, net.sizes), net.scan_one(image, net.sizes, tile), strict=True
+        scan(net, image, net.sizes), net.scan_one(image, net.sizes, tile), strict=True
     ):
         assert tiled.scores == pytest.approx(whole.scores, abs=1e-4)
-        for spans, side in ((whole.rows, height), (whole.columns, width)):
+
+
+@pytest.mark.parametrize("kind", ["resnet18", "shrunk"])
+def test_tiled_and_untiled_features_agree(kind):
+    image, net = texture(1, 0, (291, 700)), scorer(kind)
+    assert torch.allclose(net.cells(image, 64), net.cells(image), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["scratch", "resnet18", "joint"])
+@settings(max_examples=12)
+@given(seed=seeds, height=sides, width=sides)
+def test_patches_cover_the_image(kind, seed, height, width):
+    for level in scan(scorer(kind), texture(1, seed, (height, width)), scorer(kind).sizes):
+        for spans, side in ((level.rows, height), (level.columns, width)):
             assert (spans[0, 0], spans[-1, 1]) == (0, side)
             assert (spans[1:, 0] < spans[:-1, 1]).all()
             assert (spans[:, 0] < spans[:, 1]).all()
 
 
-@pytest.mark.parametrize("kind", ["scratch", "resnet18"])
+@pytest.mark.parametrize("kind", ["scratch", "resnet18", "joint"])
 @given(seed=seeds, height=sides, width=sides, data=st.data())
 def test_nothing_outside_a_box_changes_its_score(kind, seed, height, width, data):
     net, image = scorer(kind), texture(1, seed, (height, width))
     sizes = [data.draw(st.sampled_from(net.sizes))]
-    (level,) = net.scan_one(image, sizes)
+    (level,) = scan(net, image, sizes)
     cell = tuple(data.draw(st.integers(0, count - 1)) for count in level.scores.shape[:2])
     box, other = Box(*level.place(*cell), 0), np.full(image.shape, np.nan, np.float32)
     box.crop(other)[:] = box.crop(image) / np.float32(255)
-    assert net.scan_one(other, sizes)[0].scores[cell] == pytest.approx(level.scores[cell], abs=1e-4)
+    assert scan(net, other, sizes)[0].scores[cell] == pytest.approx(level.scores[cell], abs=1e-4)
 
 
 def test_defects_are_found_and_good_parts_stay_dark(photo_file):
@@ -134,23 +151,42 @@ def test_boxes_in_predict_and_against_masks(cli, photo_file, tmp_path):
     )
 
 
-def test_a_trunk_from_a_folder_of_pretrained_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(schedules, "FEWEST_STEPS", 1)
-    network = timm.create_model("resnet18")
-    timm.models._hub.save_for_hf(network, tmp_path, safe_serialization=True)
-    fitted = ss.PatchClassifier(network=tmp_path, epochs=1).fit(*parts(8)[:2])
-    first = fitted.model_.scorer.trunk.body.conv1.weight
-    assert 0 < (first - network.conv1.weight).abs().max() < 0.01
+def test_heads_on_a_frozen_network_find_the_defects(network_folder, tmp_path):
+    fitted = ss.PatchClassifier(network=network_folder, epochs=4).fit(*parts(48)[:2])
+    assert fitted.model_.design.scorer == "pretrained"
+    assert fitted.predict(TEST[0]).tolist() == TEST[1]
+    assert on_spot(ss.explain(fitted, TEST[0][1]).evidence, TEST[2][1])
     fitted.save(tmp_path / "m")
     assert np.array_equal(
-        ss.load(tmp_path / "m").predict_proba(TEST[0][:2]), fitted.predict_proba(TEST[0][:2])
+        ss.load(tmp_path / "m").predict_proba(TEST[0]), fitted.predict_proba(TEST[0])
     )
+
+
+def test_both_networks_are_trained_where_one_is_not_enough(network_folder, monkeypatch):
+    monkeypatch.setattr(choosing, "GOOD_ENOUGH", 2)
+    monkeypatch.setattr(schedules, "FEWEST_STEPS", 5)
+    fitted = ss.PatchClassifier(network=network_folder, epochs=2).fit(
+        *parts(24, shapes=[(132, 140)])[:2]
+    )
+    assert all(name in fitted.choice_ for name in ("together", "from scratch", "pretrained"))
+
+
+def test_missing_weights_are_not_done_without(cli, tmp_path, monkeypatch):
+    def offline(*arguments, **options):
+        raise OSError
+
+    write_classes(tmp_path / "data", *parts(24)[:2])
+    monkeypatch.setattr(timm, "create_model", offline)
+    result = cli("train", tmp_path / "data", "-o", tmp_path / "m", "--method=patch", "--no-normal")
+    assert result.refused("pass --no-pretrained")
 
 
 def test_networks_that_will_not_do(tmp_path):
     with pytest.raises(ss.InputError, match="neither a folder nor a timm network"):
-        pretrained.fetch("resnet19x")
+        zoo.fetch("resnet19x")
     with pytest.raises(ss.InputError, match="cannot get the weights"):
-        pretrained.fetch(str(tmp_path))
+        zoo.fetch(str(tmp_path))
     with pytest.raises(ss.InputError, match="look at the whole image"):
-        pretrained.PretrainedTrunk({"architecture": "efficientnet_b0", "mean": [0], "std": [1]})
+        pretrained.PretrainedScorer(
+            pretrained.describe(timm.create_model("efficientnet_b0"), 1, 2), 1, 2
+        )

@@ -11,18 +11,32 @@ if TYPE_CHECKING:
     from smallsight.errors import ImageError as ImageError
     from smallsight.errors import InputError as InputError
     from smallsight.evaluation.explaining import explain as explain
+    from smallsight.evaluation.probing import compare_layers as compare_layers
+    from smallsight.evaluation.probing import probe as probe
     from smallsight.export.verified import export_onnx as export_onnx
     from smallsight.fractal.dimension import fractal_dimension as fractal_dimension
     from smallsight.fractal.lacunarity import lacunarity as lacunarity
     from smallsight.fractal.zfrac import dimension_maps as dimension_maps
     from smallsight.fractal.zfrac import zfrac as zfrac
     from smallsight.models.estimators import AutoClassifier as AutoClassifier
+    from smallsight.models.estimators import CNNClassifier as CNNClassifier
     from smallsight.models.estimators import FractalClassifier as FractalClassifier
     from smallsight.models.estimators import FractalFeatures as FractalFeatures
     from smallsight.models.estimators import PatchClassifier as PatchClassifier
     from smallsight.models.loading import load as load
+    from smallsight.report.figure import save_figure as save_figure
+    from smallsight.similarity.cca import cca as cca
+    from smallsight.similarity.cka import cka as cka
+    from smallsight.similarity.peaks import similarity_score as similarity_score
 
 _HOMES = {
+    "save_figure": "report.figure",
+    "CNNClassifier": "models.estimators",
+    "cka": "similarity.cka",
+    "cca": "similarity.cca",
+    "similarity_score": "similarity.peaks",
+    "probe": "evaluation.probing",
+    "compare_layers": "evaluation.probing",
     "AutoClassifier": "models.estimators",
     "FractalClassifier": "models.estimators",
     "FractalFeatures": "models.estimators",

@@ -4,6 +4,9 @@ from collections.abc import Collection
 from importlib.util import find_spec
 from numbers import Integral
 
+MOST_PIXELS = 1 << 28
+"""Of an image file. It is here so that the decoder can be told before it is imported."""
+
 
 class InputError(ValueError):
     """Something in the input is wrong; the message says what, and the way out."""

@@ -27,7 +27,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike] = (
             raise InputError(f"cannot write {path}: it is not a regular file")
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"cannot write {path}: it is read-only")
-        with _naming(path):
+        with naming(path):
             tempfile.TemporaryFile(dir=Path(target).parent).close()
     if existing := {target for target in targets if Path(target).exists()}:
         for source in inputs:
@@ -36,7 +36,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike] = (
 
 
 def make_folder(path: Path) -> None:
-    with _naming(path):
+    with naming(path):
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
 
@@ -46,7 +46,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that takes the place of ``path`` only once it is complete."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".smallsight-{os.urandom(6).hex()}.part")
-    with _naming(path):
+    with naming(path):
         try:
             with draft.open("xb") as file:
                 if target.exists():
@@ -65,7 +65,8 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 
 
 @contextmanager
-def _naming(path: PathLike) -> Iterator[None]:
+def naming(path: PathLike) -> Iterator[None]:
+    """Turn a failure to write into a line that says where."""
     try:
         yield
     except BrokenPipeError:

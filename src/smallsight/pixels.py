@@ -71,6 +71,25 @@ def to_unit(image: Array) -> Array:
     return np.divide(image, white_level(image), dtype=np.float32)
 
 
+def to_planes(image: Array, channels: int) -> Array:
+    """Shape (H, W, channels), from 0 to 1. It takes bytes, or floats that are in that range."""
+    unit = image if image.dtype == np.float32 else to_unit(image)
+    if channels == 1 or unit.ndim == 2:
+        return np.broadcast_to(to_grey(unit)[..., None], (*unit.shape[:2], channels))
+    return unit
+
+
+def compactly(image: Array) -> Array:
+    """Bytes stay bytes; any other depth becomes floats from 0 to 1. Grey becomes one plane."""
+    if image.ndim == 3 and all(_is_grey(part) for part in (image[len(image) // 2], image)):
+        image = np.ascontiguousarray(image[..., 0])
+    return image if image.dtype == np.uint8 else to_unit(image)
+
+
+def _is_grey(pixels: Array) -> bool:
+    return all(np.array_equal(pixels[..., 0], pixels[..., other]) for other in (1, 2))
+
+
 def at_depth(image: Array, white: float | None) -> Array:
     """A 16-bit image from 0 to 1, given the white of its camera. A dark frame cannot tell that."""
     if white is None or image.dtype != np.uint16:

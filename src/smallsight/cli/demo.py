@@ -26,7 +26,7 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.evaluation.training import train
     from smallsight.models.learners import auto_learner
 
-    data, learner = read_elpv(), auto_learner(epochs=EPOCHS)
+    data, learner = read_elpv(), auto_learner(needs_boxes=True, pretrained=False, epochs=EPOCHS)
     model, report = options.output / "model.safetensors", options.output / "report.html"
     make_folder(options.output)
     check_outputs([model, report])

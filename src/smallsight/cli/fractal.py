@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from smallsight.cli.results import IMAGES_HELP
+from smallsight.cli.results import IMAGES_HELP, add_cluster_option
 from smallsight.cli.terminal import Skipped
 
 
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pooled", action="store_true", help="write pooled features, for any size, not ZFrac")
     add("--map", type=Path, metavar="FOLDER", help="write a picture of local dimension for each")
     add("--window", type=int, default=8, metavar="PIXELS", help="the maps' window (default: 8)")
+    add_cluster_option(parser)
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +11,9 @@ import numpy as np
 
 from smallsight.cli.tables import csv_line, path_cell, print_csv
 from smallsight.cli.terminal import Skipped
+from smallsight.cluster import run_job
 from smallsight.data.folders import find_images
-from smallsight.data.images import map_images
+from smallsight.data.images import OnError, Source, map_images
 from smallsight.errors import InputError, require_whole
 from smallsight.fractal.dimension import fractal_dimension
 from smallsight.fractal.lacunarity import lacunarity
@@ -44,7 +45,7 @@ def measure_all(options: argparse.Namespace, skipped: Skipped) -> None:
     shapes: set[tuple[int, ...]] = set()
 
     def rows() -> Iterator[tuple[str, ...]]:
-        for index, result in map_images(partial(_measure, options), paths, "Measuring", skipped):
+        for index, result in run_job(partial(_job, options), paths, skipped, options.scheduler):
             if result.features is not None:
                 features[index] = result.features
                 shapes.add(result.shape)
@@ -61,6 +62,12 @@ def measure_all(options: argparse.Namespace, skipped: Skipped) -> None:
     print_csv(("path", "dimension", "lacunarity"), rows())
     if features:
         _write_features(options.features, [paths[i] for i in features], list(features.values()))
+
+
+def _job(
+    options: argparse.Namespace, images: Sequence[Source], on_error: OnError | None
+) -> Iterator[tuple[int, Measured]]:
+    return map_images(partial(_measure, options), images, "Measuring", on_error)
 
 
 def _measure(options: argparse.Namespace, image: Array) -> Measured:

@@ -2,17 +2,51 @@
 
 import argparse
 import gc
+import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from smallsight.cli import cifar10star, demo, evaluate, explain, export, fractal, predict, train
+from smallsight.cli import (
+    cifar10star,
+    compare,
+    demo,
+    evaluate,
+    explain,
+    export,
+    fractal,
+    mircs,
+    predict,
+    probe,
+    robustness,
+    survey,
+    train,
+)
 from smallsight.cli.terminal import Skipped, messages_and_progress, say, silence_decoders
-from smallsight.errors import InputError
+from smallsight.errors import MOST_PIXELS, InputError
 
-COMMANDS = (demo, train, evaluate, predict, explain, export, fractal, cifar10star)
+COMMANDS = (
+    demo,
+    train,
+    evaluate,
+    predict,
+    explain,
+    export,
+    fractal,
+    probe,
+    compare,
+    robustness,
+    survey,
+    mircs,
+    cifar10star,
+)
+# As OpenCV, torch and the threads say it, none of them with a MemoryError.
+OUT_OF_MEMORY = re.compile(
+    "Insufficient memory|allocate memory|out of memory|bad_alloc|start new thread"
+)
 SOME_SKIPPED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
@@ -56,18 +90,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say("interrupted")
         return INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        _drop_output()
         return PIPE_CLOSED
-    except (InputError, OSError, MemoryError) as error:
-        say(f"error: {_reason(error)}")
+    except Exception as error:
+        if (reason := _reason(error)) is None:
+            raise
+        say(f"error: {reason}")
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
         return BAD_INPUT
     return SOME_SKIPPED if skipped.count else 0
+
+
+def _drop_output() -> None:
+    """So that the flush at exit does not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def console() -> NoReturn:
     """The installed command, which has the process to itself."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     silence_decoders()
+    os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(MOST_PIXELS)  # refused by their headers
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home
     # The libraries make some 300,000 lasting objects as they load. Searching those for garbage,
     # then and at exit, would be a quarter of a short command's time.
     gc.set_threshold(200_000)
@@ -76,9 +123,12 @@ def console() -> NoReturn:
     sys.exit(status)
 
 
-def _reason(error: Exception) -> str:
-    if isinstance(error, MemoryError):
+def _reason(error: Exception) -> str | None:
+    """What a user can mend; None for a fault of ours."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
         return "out of memory; try fewer or smaller images"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
+    return str(error) if isinstance(error, OSError) else None

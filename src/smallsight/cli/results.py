@@ -24,9 +24,18 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", type=Path, metavar="FILE", help="write an offline HTML report")
 
 
+def add_cluster_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster's workers")
+
+
 def add_criteria_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("for patch models").add_argument
-    add("--q", type=float, default=0.5, help="the confidence that a cMIRC exceeds (default: 0.5)")
+    add = parser.add_argument_group("for minimal patches").add_argument
+    add(
+        "--q",
+        type=float,
+        default=0.5,
+        help="the confidence that counts as recognized (default: 0.5)",
+    )
     add(
         "--rule",
         choices=("stable", "literal"),

@@ -17,8 +17,14 @@ QUIET_SECONDS = 0.5  # work that ends sooner needs no bar
 LOG_SECONDS = 30  # between lines of progress where there is no terminal
 
 
+def is_leader() -> bool:
+    """False in all but the first of the processes that ``torchrun`` starts."""
+    return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
 def say(message: str) -> None:
-    print(f"smallsight: {printable(message)}", file=sys.stderr, flush=True)
+    if is_leader() or message.startswith("error"):
+        print(f"smallsight: {printable(message)}", file=sys.stderr, flush=True)
 
 
 class Skipped:

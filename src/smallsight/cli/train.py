@@ -3,12 +3,10 @@
 import argparse
 from pathlib import Path
 
+from smallsight.cli.methods import METHODS, add_method_options, learner_of, numbers
 from smallsight.cli.results import DATA_HELP, add_result_options, present
-from smallsight.cli.terminal import Skipped, say
-from smallsight.errors import InputError
+from smallsight.cli.terminal import Skipped, is_leader, say
 from smallsight.outputs import check_outputs
-
-PATCH_OPTIONS = ("sizes", "scorer", "aggregation", "separate", "epochs", "network")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,13 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test", metavar="DATA", help="score on these, not on images held out of DATA")
     add(
         "--method",
-        choices=("auto", "fractal", "patch"),
+        choices=METHODS,
         default="auto",
-        help="auto, the default, tries fractal and patch models, and picks one or blends them",
+        help="auto, the default, tries fractal and patch models, and picks one or blends them; "
+        "cnn fine-tunes a timm network",
     )
     add("--recipe", choices=("default", "paper"), default="default", help="ours, or the paper's")
-    add("--grey", action="store_true", help="ignore colour")
-    add("--seed", type=int, default=0, help="the same seed repeats a run (default: 0)")
+    add_method_options(parser)
     add_result_options(parser)
     line = parser.add_argument_group("for inspection")
     add = line.add_mutually_exclusive_group().add_argument
@@ -45,9 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("for patch models").add_argument
     add(
-        "--network", metavar="NAME", help="start from a pretrained timm network: a name or a folder"
+        "--sizes", type=numbers, metavar="D,D,...", help="patch sides (default: to suit the images)"
     )
-    add("--sizes", type=sizes, metavar="D,D,...", help="patch sides (default: to suit the images)")
     add(
         "--scorer",
         choices=("one-pass", "photo", "resize"),
@@ -55,21 +52,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--aggregation", choices=("independent", "winner"), help="(default: independent)")
     add("--separate", action="store_true", default=None, help="a network for each patch size")
-    add("--epochs", type=int, help="(default: by the number of images)")
 
 
 def rate(text: str) -> float:
     return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
-def sizes(text: str) -> list[int]:
-    return [int(size) for size in text.replace(",", " ").split()]
-
-
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.labelled import read_test_data, read_training_data
     from smallsight.evaluation.training import train
-    from smallsight.models.learners import auto_learner, fractal_learner, patch_learner
     from smallsight.models.policy import Target
 
     data, test = read_training_data(options.data)
@@ -82,28 +73,19 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
         *(test.paths if test else ()),
     ]
     check_outputs([options.output, options.report], inputs)
-    common = {"recipe": options.recipe, "grey": options.grey, "seed": options.seed}
-    given = {name: value for name in PATCH_OPTIONS if (value := getattr(options, name)) is not None}
-    checkpoint = None
+    checkpoint = Path(f"{options.output}.checkpoint")
     target = Target.of(options.miss_rate, options.false_reject_rate)
-    if options.method == "auto" and options.recipe == "paper":
-        raise InputError("there are two papers; add --method fractal or --method patch")
-    if options.method != "fractal":
-        checkpoint = Path(f"{options.output}.checkpoint")
-        make = auto_learner if options.method == "auto" else patch_learner
-        learner = make(**common, **given, checkpoint=checkpoint)
-    elif given:
-        raise InputError(f"--{next(iter(given))} is for patch models; add --method patch")
-    else:
-        learner = fractal_learner(**common)
+    learner = learner_of(vars(options), checkpoint)
     try:
         assessment = train(learner, data, test, skipped, options.normal, target)
     except KeyboardInterrupt:
-        if checkpoint and checkpoint.exists():
+        if checkpoint.exists():
             say("the same command will resume this training")
         raise
+    if not is_leader():
+        return
     assessment.model.save(options.output)
-    if checkpoint:
+    if options.method != "fractal":
         checkpoint.unlink(missing_ok=True)
     say(f"wrote the model to {options.output}")
     present(assessment, skipped.count, options.json, options.report)

@@ -2,20 +2,35 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 
-from smallsight.errors import ImageError, InputError
+from smallsight.errors import MOST_PIXELS, ImageError, InputError
 from smallsight.outputs import PathLike
 from smallsight.parallel import ordered_map
 from smallsight.pixels import Array, as_image
 from smallsight.progress import track
 
 R = TypeVar("R")
-Source = PathLike | Array
+LARGEST_FILE = 1 << 31
+TOO_LARGE = (
+    f"the image is too large: over {MOST_PIXELS // 10**6} megapixels, or more than memory holds"
+)
 OnError = Callable[[ImageError], None]
+
+
+class Encoded(NamedTuple):
+    """A file's bytes, away from its disk."""
+
+    name: str
+    content: bytes
+    failure: str | None = None
+    """Why they could not be read."""
+
+
+Source = PathLike | Array | Encoded
 
 
 def read_image(path: PathLike) -> Array:
@@ -30,8 +45,11 @@ def measure(source: Source, function: Callable[[Array], R], name: str = "") -> R
     """Apply ``function`` to a file's or an array's pixels. Errors name the image."""
     try:
         if isinstance(source, str | os.PathLike):
-            name = os.fspath(source)
-            return function(_decode(name))
+            source = read_encoded(os.fspath(source))
+        if isinstance(source, Encoded):
+            name = source.name
+            image, source = _decode(source), ""  # lets go of the bytes
+            return function(image)
         return function(as_image(source))
     except ImageError as error:
         raise ImageError(f"{name}: {error}" if name else str(error)) from error
@@ -82,19 +100,30 @@ def as_sources(images: Iterable[Any]) -> list[Source]:
     return list(images)
 
 
-def _decode(path: str) -> Array:
+def read_encoded(path: str) -> Encoded:
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much again)
-            content = np.frombuffer(file.read(), np.uint8)
+            if os.fstat(file.fileno()).st_size >= LARGEST_FILE:
+                return Encoded(path, b"", "the file is too large to read: 2 GB or more")
+            return Encoded(path, file.read())
+    except OSError as error:
+        return Encoded(path, b"", error.strerror)
+
+
+def _decode(file: Encoded) -> Array:
+    if file.failure:
+        raise ImageError(file.failure)
+    content = np.frombuffer(file.content, np.uint8)
+    try:
         # Unlike imread, imdecode refuses a JPEG that is cut off.
         image = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-    except OSError as error:
-        raise ImageError(error.strerror) from error
     except cv2.error as error:
-        reason = "the image is too large to read" if content.size else "the file is empty"
+        reason = TOO_LARGE if content.size else "the file is empty"
         raise ImageError(reason) from error
     if image is None:
         raise ImageError("not a readable image: damaged, cut off, or in another format")
+    if image.shape[0] * image.shape[1] > MOST_PIXELS:
+        raise ImageError(TOO_LARGE)
     image = as_image(image)
     if image.ndim == 2:
         return image

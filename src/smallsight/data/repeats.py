@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smallsight.compiling import compiled
 from smallsight.data.fingerprint import SIDE, Fingerprint
 from smallsight.pixels import Array
 from smallsight.progress import track
@@ -38,8 +39,8 @@ def find_links(prints: Sequence[Fingerprint]) -> Links:
     return Links(pairs[copies], pairs[shots])
 
 
-def resemble(new: Sequence[Fingerprint], known: Sequence[Fingerprint]) -> Array:
-    """Which of the ``new`` images look like a copy or another shot of a ``known`` one."""
+def resemble(new: Sequence[Fingerprint], known: Sequence[Fingerprint]) -> tuple[Array, Array]:
+    """Which of the ``new`` images look like a copy of a ``known`` one, and like another shot."""
     patterns = np.stack([each.pattern for each in (*known, *new)])
     neighbours, similarity = nearest(patterns, np.arange(len(known), len(patterns)), len(known))
     best, crowd = similarity[:, 0], similarity[:, -1]
@@ -47,7 +48,7 @@ def resemble(new: Sequence[Fingerprint], known: Sequence[Fingerprint]) -> Array:
     if suspects.any():
         theirs = nearest(patterns, neighbours[suspects, 0], len(known))[1][:, -1]
         crowd[suspects] = np.maximum(crowd[suspects], theirs)
-    return np.logical_or(*_judge(best, crowd))
+    return _judge(best, crowd)
 
 
 def _judge(similarity: Array, crowd: Array) -> tuple[Array, Array]:
@@ -63,24 +64,22 @@ def nearest(patterns: Array, queries: Array, among: int) -> tuple[Array, Array]:
     mirroring keeps or negates. The products of the parts then give all four mirrorings for the
     price of one, and transposing doubles that to eight.
     """
-    count = min(CROWD_RANK, among - 1)
-    parts, shape = _mirror_parts(patterns[:among]), (len(queries), count)
-    neighbours, similarity = np.empty(shape, int), np.empty(shape, np.float32)
+    shape = (len(queries), min(CROWD_RANK, among - 1))
+    neighbours, similarity = np.zeros(shape, np.int64), np.full(shape, -2, np.float32)
+    is_mutual = np.array_equal(queries, np.arange(among))  # so each pair is needed only once
+    parts = [_mirror_parts(patterns[at : min(at + BLOCK, among)]) for at in range(0, among, BLOCK)]
     starts = range(0, len(queries), BLOCK)
     for start in track(starts, "Looking for repeated shots", len(starts)):
-        rows = slice(start, start + BLOCK)
-        block = patterns[queries[rows]]
-        posed = _mirror_parts(np.concatenate([block, block.transpose(0, 2, 1)]))
-        scores = np.empty((len(block), among), np.float32)
-        for first in range(0, among, BLOCK):
-            both = _best_mirroring(posed, parts[:, first : first + BLOCK])
-            scores[:, first : first + BLOCK] = np.maximum(both[: len(block)], both[len(block) :])
-        inside = np.flatnonzero(queries[rows] < among)
-        scores[inside, queries[rows][inside]] = -2
-        best = np.argpartition(scores, among - count, axis=1)[:, among - count :]
-        order = np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable")
-        neighbours[rows] = np.take_along_axis(best, order, 1)
-        similarity[rows] = np.take_along_axis(scores, neighbours[rows], 1)
+        own = queries[start : start + BLOCK].astype(np.int64)
+        posed = _mirror_parts(np.concatenate([patterns[own], patterns[own].transpose(0, 2, 1)]))
+        for number in range(start // BLOCK + 1 if is_mutual else len(parts)):
+            scores, first = _best_pose(posed @ parts[number].mT), number * BLOCK
+            _keep_closest(scores, own, first, neighbours[start:], similarity[start:])
+            if is_mutual and first < start:
+                others = np.arange(first, first + BLOCK)
+                _keep_closest(
+                    scores.T.copy(), others, start, neighbours[first:], similarity[first:]
+                )
     return neighbours, similarity
 
 
@@ -95,9 +94,38 @@ def _mirror_parts(patterns: Array) -> Array:
     return np.stack(parts).reshape(4, len(patterns), -1) / 2
 
 
-def _best_mirroring(some: Array, others: Array) -> Array:
-    kept, across, down, both = some @ others.transpose(0, 2, 1)
-    return kept + np.maximum(abs(across + down) + both, abs(across - down) - both)
+@compiled
+def _best_pose(products: Array) -> Array:
+    """From the products of the four parts, for some patterns and then for their transposes."""
+    count = products.shape[1] // 2
+    best = np.full((count, products.shape[2]), -2, np.float32)
+    for row in range(2 * count):
+        kept, across, down, both = (
+            products[0, row],
+            products[1, row],
+            products[2, row],
+            products[3, row],
+        )
+        own = best[row % count]
+        for at in range(len(own)):
+            rest = max(abs(across[at] + down[at]) + both[at], abs(across[at] - down[at]) - both[at])
+            own[at] = max(own[at], kept[at] + rest)
+    return best
+
+
+@compiled
+def _keep_closest(scores: Array, own: Array, first: int, closest: Array, values: Array) -> None:
+    """Sort each row's scores into its list, but for that of the pattern with itself."""
+    last = values.shape[1] - 1
+    for row in range(len(scores) if last >= 0 else 0):
+        for column in range(scores.shape[1]):
+            score, place = scores[row, column], last
+            if score > values[row, last] and first + column != own[row]:
+                while place and score > values[row, place - 1]:
+                    values[row, place] = values[row, place - 1]
+                    closest[row, place] = closest[row, place - 1]
+                    place -= 1
+                values[row, place], closest[row, place] = score, first + column
 
 
 def equal_pairs(keys: Iterable[Hashable]) -> Array:

@@ -3,10 +3,12 @@
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from smallsight.outputs import naming
 from smallsight.pixels import Array
 
 IN_MEMORY = 600 << 20
@@ -19,20 +21,22 @@ class _Spilled(NamedTuple):
 
 
 class _Store:
-    def __init__(self) -> None:
-        self.room, self.lock = IN_MEMORY, threading.Lock()
+    def __init__(self, room: int) -> None:
+        self.room, self.lock = room, threading.Lock()
         self.file: tempfile.SpooledTemporaryFile[bytes] = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115
 
     def __del__(self) -> None:
-        self.file.close()
+        with suppress(OSError):  # on a full disk it tries again to write what has failed
+            self.file.close()
 
     def put(self, array: Array) -> Array | _Spilled:
         if array.nbytes <= self.room:
             self.room -= array.nbytes
             return array
-        with self.lock:
+        with self.lock, naming(f"to the temporary folder {tempfile.gettempdir()} (see TMPDIR)"):
             offset = self.file.seek(0, 2)
             self.file.write(np.ascontiguousarray(array).data)
+            self.file.flush()
         return _Spilled(offset, array.shape, array.dtype)
 
     def get(self, entry: Array | _Spilled) -> Array:
@@ -46,10 +50,10 @@ class _Store:
 
 
 class Shelf:
-    """What does not fit in ``IN_MEMORY`` bytes goes to a nameless temporary file."""
+    """What does not fit in ``room`` bytes goes to a nameless temporary file."""
 
-    def __init__(self, arrays: Iterable[Array] = ()) -> None:
-        self._store = _Store()
+    def __init__(self, arrays: Iterable[Array] = (), room: int | None = None) -> None:
+        self._store = _Store(IN_MEMORY if room is None else room)
         self._entries = [self._store.put(array) for array in arrays]
 
     def __len__(self) -> int:

@@ -27,7 +27,7 @@ class Row(NamedTuple):
 def read_table(table: Path) -> list[Row]:
     """The table's rows. Paths are resolved against its folder; absent values are empty."""
     try:
-        rows = list(_rows(table, _text(table)))
+        rows = list(_rows(table, read_text(table)))
     except csv.Error as error:
         raise InputError(f"{table} is not a well-formed CSV table: {error}") from error
     if not rows:
@@ -40,7 +40,7 @@ def clean_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\xa0", " ")).strip().strip("\0\u200b\ufeff")
 
 
-def _text(table: Path) -> str:
+def read_text(table: Path) -> str:
     from bs4.dammit import UnicodeDammit
 
     if table.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):

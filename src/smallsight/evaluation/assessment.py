@@ -93,7 +93,7 @@ def read_examples(
 ) -> tuple[LabelledSet, Examples, list[Fingerprint]]:
     """The usable part of a set whose classes are already known."""
     labels = label_numbers(data.labels, classes)
-    kept, inputs, prints, _ = read_inputs(reader, data.paths, on_error, white)
+    kept, inputs, prints, *_ = read_inputs(reader, data.paths, on_error, white)
     data, labels = data.take(kept), labels[kept]
     return data, Examples(inputs, labels, find_groups(prints, labels, data.groups), classes), prints
 

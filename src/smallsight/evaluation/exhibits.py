@@ -6,13 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from smallsight.data.images import measure
+from smallsight.data.images import Source, measure
 from smallsight.evaluation.assessment import Assessment
-from smallsight.evaluation.explaining import explain_all
 from smallsight.evaluation.mistakes import PICTURE_SIDE
 from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria, Explanation
 from smallsight.patches.pyramid import Box
+from smallsight.patches.ullman import Node
 from smallsight.pixels import Array, shrink_to_fit, to_unit
 
 
@@ -25,13 +25,23 @@ class Exhibit:
     explanation: Explanation
     crops: dict[Box, Array]
     """The MRP and the patch below it, at full resolution."""
+    tree: list[tuple[Node, list[Array]]]
+    """From the whole image to its first MIRC: each crop's picture, and its descendants'."""
 
 
-def exhibit(path: str, explanation: Explanation) -> Exhibit:
-    image = measure(path, to_unit)
+def exhibit(source: Source, explanation: Explanation) -> Exhibit:
+    image, path = measure(source, to_unit), source if isinstance(source, str) else ""
     boxes = filter(None, (explanation.mrp, explanation.unrecognizable))
     crops = {box: box.crop(image).copy() for box in boxes}
-    return Exhibit(path, shrink_to_fit(image, PICTURE_SIDE), image.shape[:2], explanation, crops)
+    tree = [
+        (
+            node,
+            [shrink_to_fit(each.crop.of(image), 128).copy() for each in (node, *node.descendants)],
+        )
+        for node in (explanation.mircs[0].lineage if explanation.mircs else ())
+    ]
+    picture = shrink_to_fit(image, PICTURE_SIDE)
+    return Exhibit(path, picture, image.shape[:2], explanation, crops, tree)
 
 
 def typical_examples(assessment: Assessment, most: int = 12) -> list[Exhibit]:
@@ -48,7 +58,7 @@ def typical_examples(assessment: Assessment, most: int = 12) -> list[Exhibit]:
             chosen += members[order[: max(most // len(study.present), 1)]].tolist()
     paths: Sequence[str] = [assessment.scored.paths[index] for index in chosen]
     model, criteria = as_patch_model(assessment.model), Criteria(study.q, study.rule)
-    explained = explain_all(model, paths, study.labels[chosen].tolist(), criteria)
+    explained = model.explain_all(paths, study.labels[chosen].tolist(), criteria)
     return [exhibit(paths[index], explanation) for index, explanation in explained]
 
 

@@ -1,57 +1,155 @@
-"""Explaining images with a model."""
+"""Explaining images with any model."""
 
+import difflib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from smallsight.data.images import OnError, Source, measure
-from smallsight.errors import InputError
+from smallsight.errors import ImageError, InputError, require_whole
 from smallsight.models.base import Model, PyramidModel
-from smallsight.models.loading import as_patch_model
+from smallsight.models.outside import WholeImageModel, as_whole, open_model
+from smallsight.patches.crops import Witness
 from smallsight.patches.explanation import Criteria, Explanation
+from smallsight.patches.search import Search, SearchedExplanation
+from smallsight.patches.ullman import find_mircs
+from smallsight.pixels import Array
+from smallsight.progress import track
+
+USUAL_CALLS, MOST_CALLS = 120, 20_000  # by default: for a network of 224x224 pixels, and for any
+FEWEST_CALLS = 10
 
 
 def explain(
-    model: Any, image: Source, label: Any = None, *, q: float = 0.5, rule: str = "stable"
+    model: Any,
+    image: Source,
+    label: Any = None,
+    *,
+    q: float = 0.5,
+    rule: str = "stable",
+    budget: int | None = None,
+    ullman: bool = False,
+    classes: Sequence[Any] | None = None,
+    size: int | Sequence[int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
 ) -> Explanation:
-    """The smallest pieces of an image from which a patch model recognizes it.
+    """The smallest pieces of an image from which a model recognizes it.
 
     Parameters
     ----------
     model
-        A fitted ``PatchClassifier``, a loaded patch model, or the path of one.
+        One of ours, fitted or loaded or its path; ``"timm:NAME"``; a torch module; the path of an
+        ONNX file; or a function from an array of images (N, H, W[, 3]) to logits or probabilities.
     label
         The class to explain; by default the predicted one.
     q
-        The confidence above which a patch counts as recognizable, for cMIRCs.
+        The confidence above which a patch counts as recognizable.
     rule
         The MRP's size is the smallest from which all larger sizes are right too (``"stable"``),
         or the smallest that is right (``"literal"``, the paper's).
+    budget
+        The most crops that a model without patches is asked about; by default, by its input size.
+    ullman
+        Also look for Ullman's MIRCs, as ``mircs``, with a budget of their own.
+    classes, size, mean, std
+        For a model that does not carry them: its class names, the size to which crops are resized,
+        and the normalization of pixels that run from 0 to 1.
 
     Returns
     -------
-    An explanation with ``mrp``, ``unrecognizable``, ``cmircs`` and ``confidence_by_size``.
+    An explanation with ``mrp``, ``proven``, ``cmircs`` and ``confidence_by_size``.
     """
-    scorer, criteria = as_patch_model(model), Criteria(q, rule)
-    index = class_index(scorer, label)
-    return next(scorer.explanations([measure(image, scorer.read)], criteria, [index]))
+    opened = open_model(model, classes, size=size, mean=mean, std=std)
+    explainer = Explainer(opened, label, Criteria(q, rule), budget, ullman)
+    return measure(image, explainer.explain)
 
 
-def explain_all(
-    model: PyramidModel,
-    images: Sequence[Source],
-    labels: Iterable[int | None],
-    criteria: Criteria,
-    on_error: OnError | None = None,
-) -> Iterator[tuple[int, Explanation]]:
-    """Yield ``(index, explanation)`` in order. ``labels`` go with the usable images."""
-    return model.stream(
-        partial(model.explanations, criteria=criteria, labels=labels), images, on_error
+@dataclass
+class Explainer:
+    model: Model | WholeImageModel
+    label: Any = None
+    criteria: Criteria = Criteria()  # noqa: RUF009 (it is frozen)
+    budget: int | None = None
+    ullman: bool = False
+
+    def __post_init__(self) -> None:
+        require_whole("budget", FEWEST_CALLS if self.budget is None else self.budget, FEWEST_CALLS)
+        self.whole = as_whole(self.model)
+        # A blend's own pyramid leaves its fractal half out, so its crops can be searched instead.
+        is_searched = self.budget is not None and getattr(self.model, "kind", "") == "blend"
+        self.patches = (
+            self.model if isinstance(self.model, PyramidModel) and not is_searched else None
+        )
+        if isinstance(self.model, Model):
+            class_index(self.model.classes_.tolist(), self.label)
+
+    def explain(self, image: Array) -> Explanation:
+        if self.patches is None:
+            found = self.whole.with_reading(partial(self._search, self.whole.read(image)))
+        else:
+            found = next(self._from_pyramids([self.patches.read(image)]))
+        if self.ullman:
+            found.mircs = self.whole.with_reading(
+                partial(self._mircs, self.whole.read(image), found.index)
+            )
+        return found
+
+    def stream(
+        self, images: Sequence[Source], on_error: OnError | None = None
+    ) -> Iterator[tuple[int, Explanation]]:
+        """Yield ``(index, explanation)`` in order."""
+        if self.patches is not None and not self.ullman:
+            yield from self.patches.stream(self._from_pyramids, images, on_error)
+            return
+        # With one image, the progress shown is that of its search.
+        for index in track(range(len(images)), "Explaining", len(images)) if images[1:] else [0]:
+            try:
+                yield index, measure(images[index], self.explain, f"image {index}")
+            except ImageError as error:
+                if on_error is None:
+                    raise
+                on_error(error)
+
+    def _from_pyramids(self, prepared: Iterable[Array]) -> Iterator[Explanation]:
+        assert self.patches is not None
+        index = class_index(self.patches.classes_.tolist(), self.label)
+        return self.patches.explanations(prepared, self.criteria, repeat(index))
+
+    def _search(self, image: Array) -> Explanation:
+        index = (
+            None if self.label is None else class_index(self.whole.class_list(image), self.label)
+        )
+        search = Search(Witness(self.whole, image, index, self.criteria.q), self._calls(image))
+        search.run(self.criteria.rule)
+        return SearchedExplanation(search, self.whole.class_list(image), self.criteria)
+
+    def _mircs(self, image: Array, index: int) -> Any:
+        witness = Witness(self.whole, image, index, self.criteria.q)
+        return find_mircs(witness, self._calls(image), max(self.whole.size or image.shape[:2]))
+
+    def _calls(self, image: Array) -> int:
+        usual = USUAL_CALLS * 224**2 / (self.whole.pixels(image) * self.whole.cost)
+        return self.budget or int(min(max(usual, USUAL_CALLS), MOST_CALLS))
+
+
+def class_index(classes: Sequence[Any], label: Any) -> int | None:
+    """By its name or, as with ImageNet's "tabby, tabby cat", by one of its names."""
+    if label is None:
+        return None
+    names = [str(name) for name in classes]
+    if str(label) in names:
+        return names.index(str(label))
+    found = [i for i, name in enumerate(names) if str(label).lower() in name.lower().split(", ")]
+    if len(found) == 1:
+        return found[0]
+    is_index = str(label).isdecimal() and not any(name.isdecimal() for name in names)
+    if is_index and not found and int(label) < len(names):
+        return int(label)
+    close = [names[i] for i in found] or difflib.get_close_matches(str(label), names, 5, 0.3)
+    known = (
+        f"it has {', '.join(map(repr, names))}" if len(names) <= 12 else f"the closest are {close}"
     )
-
-
-def class_index(model: Model, label: Any) -> int | None:
-    names = [str(name) for name in model.classes_]
-    if label is not None and str(label) not in names:
-        raise InputError(f"the model has no class {label!r}; it has {', '.join(map(repr, names))}")
-    return None if label is None else names.index(str(label))
+    raise InputError(f"the model has no class {label!r}; {known}")

@@ -1,5 +1,6 @@
 """How good a set of predictions is, and how sure one can be of that."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,6 +32,18 @@ def is_better(hits: Array, other_hits: Array, groups: Array) -> bool:
     """McNemar's test, one-sided at 5%, with groups as the unit."""
     gains = np.bincount(groups, hits.astype(float) - other_hits)
     return bool(gains.sum() > Z_95_ONE_SIDED * np.sqrt((gains**2).sum()))
+
+
+def difference_p(hits: Array, other_hits: Array, groups: Array) -> float:
+    """The two-sided p of McNemar's test, with groups as the unit. It is exact for single images."""
+    gains = np.bincount(groups, hits.astype(float) - other_hits)
+    if not gains.any():
+        return 1.0
+    if abs(gains).max() > 1:
+        return math.erfc(abs(gains.sum()) / math.sqrt(2 * (gains**2).sum()))
+    wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
+    tail = sum(math.comb(wins + losses, count) for count in range(min(wins, losses) + 1))
+    return min(1.0, 2 * tail / 2 ** (wins + losses))
 
 
 def roc_curve(positive: Array, scores: Array) -> tuple[Array, Array]:

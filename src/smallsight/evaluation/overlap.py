@@ -9,8 +9,8 @@ from smallsight.data.fingerprint import Fingerprint
 from smallsight.data.repeats import resemble
 from smallsight.pixels import Array
 
-# Parts made to one design give a few chance look-alikes in any honest test set.
-CHANCE_SHARE = 0.1
+# Parts made to one design give some chance look-alikes in any honest test set.
+CHANCE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -52,5 +52,6 @@ def find_overlap(
     same_group = np.array([name in names for name in test_groups]) & ~identical
     alike = np.zeros(len(test), bool)
     if not (all(trained_groups) and all(test_groups)):
-        alike = resemble(test, trained) & ~(identical | same_group)
-    return Overlap(identical, same_group, alike & (alike.mean() >= CHANCE_SHARE))
+        copies, shots = resemble(test, trained)
+        alike = (copies | shots & (shots.mean() >= CHANCE_SHARE)) & ~(identical | same_group)
+    return Overlap(identical, same_group, alike)

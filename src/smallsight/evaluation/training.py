@@ -42,11 +42,13 @@ def train(
     classes, _ = number_classes(np.array(data.labels))  # to refuse before the reading
     if test is not None:
         label_numbers(test.labels, classes)
-    kept, inputs, prints, white = read_inputs(learner, data.paths, on_error)
+    kept, inputs, prints, white, seconds = read_inputs(learner, data.paths, on_error)
     data = data.take(kept)
     classes, labels = number_classes(np.array(data.labels))
     groups = find_groups(prints, labels, data.groups)
-    examples = Examples(inputs, labels, groups, classes, find_normal(classes, normal), white)
+    examples = Examples(
+        inputs, labels, groups, classes, find_normal(classes, normal), white, seconds
+    )
     run = _Run(learner, target, examples, data, on_error)
     if test is not None:
         return run.on_test(test, prints)

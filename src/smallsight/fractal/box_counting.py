@@ -5,8 +5,9 @@ import math
 import cv2
 import numpy as np
 
+from smallsight.compiling import compiled
 from smallsight.errors import ImageError
-from smallsight.fractal.kernels import compiled, halve_extremes
+from smallsight.fractal.kernels import halve_extremes
 from smallsight.pixels import Array
 
 THIN = 4  # a set narrower than this many pixels has no measurable width

@@ -3,25 +3,14 @@
 Loops run over whole rows, with nothing in them that keeps the compiler from vectorizing.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-import numba
 import numpy as np
 
+from smallsight.compiling import compiled
 from smallsight.pixels import Array
 
-F = TypeVar("F", bound=Callable[..., Any])
 f32 = np.float32
-
-
-def compiled(function: F) -> F:
-    """Compile without the GIL, and keep the code on disk where there is a place for it."""
-    options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
 
 
 @compiled

@@ -9,7 +9,8 @@ Saved models depend on every value here: a change needs a new model format.
 
 import numpy as np
 
-from smallsight.fractal.kernels import compiled, f32, halve_extremes, halve_mean, log2
+from smallsight.compiling import compiled
+from smallsight.fractal.kernels import f32, halve_extremes, halve_mean, log2
 from smallsight.pixels import BLUE, RED, Array, compact, white_level
 
 MAPS = (

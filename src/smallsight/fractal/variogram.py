@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from smallsight.fractal.kernels import compiled, f32
+from smallsight.compiling import compiled
+from smallsight.fractal.kernels import f32
 from smallsight.pixels import Array
 
 MOST_LAGS = 5

@@ -14,8 +14,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from smallsight.compiling import compiled
 from smallsight.errors import InputError
-from smallsight.fractal.kernels import compiled, f32, halve_extremes, halve_mean, log2, spread
+from smallsight.fractal.kernels import f32, halve_extremes, halve_mean, log2, spread
 from smallsight.fractal.surface import as_surface
 from smallsight.pixels import Array, require_side
 

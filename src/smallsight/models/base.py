@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import repeat
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
@@ -34,8 +35,10 @@ class Model(ABC):
     batch_size: ClassVar[int] = 64
     classes_: Array
     policy = Policy()
+    smallest_side = 1
     white: float | None = None
     """The white level of the 16-bit images that it was trained on."""
+    training_seconds: float | None = None
 
     @abstractmethod
     def prepare(self, image: Array) -> Array:
@@ -111,7 +114,8 @@ class Model(ABC):
         """Write one ``.safetensors`` file. An existing one is replaced whole or not at all."""
         settings, tensors = self.contents()
         header = {"kind": self.kind, "classes": self.classes_.tolist(), "settings": settings}
-        write_model(path, header | asdict(self.policy) | {"white": self.white}, tensors)
+        own = {"white": self.white, "training_seconds": self.training_seconds}
+        write_model(path, header | asdict(self.policy) | own, tensors)
 
 
 class PyramidModel(Model):
@@ -145,6 +149,11 @@ class PyramidModel(Model):
             verdict = Verdict(chances, int(self.policy.decide(chances)))
             yield Explanation(pyramid, self.reading, criteria, label, verdict)
 
+    def explain_all(
+        self, images: Sequence[Source], labels: Iterable[int | None], criteria: Criteria
+    ) -> Iterator[tuple[int, Explanation]]:
+        return self.stream(partial(self.explanations, criteria=criteria, labels=labels), images)
+
     def judge(self, prepared: Iterable[Array]) -> Iterator[Verdict]:
         for each in self.explanations(prepared, Criteria(), repeat(None)):
             yield each.verdict._replace(evidence=each.evidence)
@@ -165,6 +174,8 @@ class Examples:
     classes: Array
     normal: int | None = None
     white: float | None = None
+    seconds_each: float = 0.0
+    """What it took to read and prepare an image."""
     parts: int = 6
     """A learner that sets validation data aside takes one part in so many."""
 

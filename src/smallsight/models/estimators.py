@@ -19,6 +19,7 @@ from smallsight.models.base import Examples, Learner
 from smallsight.models.fitting import fit
 from smallsight.models.learners import (
     auto_learner,
+    cnn_learner,
     fractal_learner,
     number_classes,
     patch_learner,
@@ -92,6 +93,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _learner(self) -> Learner:
         raise NotImplementedError
 
+    def _options(self) -> dict[str, Any]:
+        shared = ("normal", "miss_rate", "false_reject_rate")
+        return {k: v for k, v in self.get_params(deep=False).items() if k not in shared}
+
     def fit(self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Train. ``groups`` names each image's object; without it, repeated shots are found."""
         learner, images, labels = self._learner(), as_sources(X), np.asarray(y)
@@ -100,11 +105,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if column.shape != (len(images),):
                 raise InputError(f"{name} must have shape ({len(images)},); got {column.shape}")
         target = Target.of(self.miss_rate, self.false_reject_rate)
-        _, inputs, prints, white = read_inputs(learner, images)
+        _, inputs, prints, white, seconds = read_inputs(learner, images)
         classes, numbers = number_classes(labels)
         found = find_groups(prints, numbers, named.tolist())
         examples = Examples(
-            inputs, numbers, found, classes, find_normal(classes, self.normal), white
+            inputs, numbers, found, classes, find_normal(classes, self.normal), white, seconds
         )
         fitted = fit(learner, examples, target)
         self.model_, self.choice_ = fitted.model, fitted.choice
@@ -172,7 +177,7 @@ class PatchClassifier(ImageClassifier):
     separate
         Give each size of the one-pass scorer a network of its own.
     network
-        A timm name or folder, whose early layers start the photo scorer. Or, in place of
+        For photos, a timm name or folder to use in place of ResNet-18. Or, in place of
         All-CNN-C, a torch module from (N, channels, 32, 32) to (N, classes), which is copied for
         each size, or a function of ``channels`` and ``classes`` that makes one.
     epochs
@@ -181,6 +186,8 @@ class PatchClassifier(ImageClassifier):
         See ``ImageClassifier``.
     checkpoint
         A file that is written after each epoch, and removed at the end. ``fit`` resumes from it.
+    pretrained
+        False trains on photos from scratch alone, and downloads nothing.
     """
 
     def __init__(
@@ -198,7 +205,9 @@ class PatchClassifier(ImageClassifier):
         normal: Any = "auto",
         miss_rate: float | None = None,
         false_reject_rate: float | None = None,
+        pretrained: bool = True,
     ) -> None:
+        self.pretrained = pretrained
         self.sizes = sizes
         self.scorer = scorer
         self.aggregation = aggregation
@@ -214,11 +223,7 @@ class PatchClassifier(ImageClassifier):
         self.checkpoint = checkpoint
 
     def _learner(self) -> Learner:
-        return patch_learner(**self._patch_options())
-
-    def _patch_options(self) -> dict[str, Any]:
-        shared = ("normal", "miss_rate", "false_reject_rate")
-        return {k: v for k, v in self.get_params(deep=False).items() if k not in shared}
+        return patch_learner(**self._options())
 
     def fit(self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         checkpoint = None if self.checkpoint is None else Path(self.checkpoint)
@@ -241,4 +246,49 @@ class AutoClassifier(PatchClassifier):
     """
 
     def _learner(self) -> Learner:
-        return auto_learner(**self._patch_options())
+        return auto_learner(**self._options())
+
+
+class CNNClassifier(ImageClassifier):
+    """Fine-tunes a timm network on whole images. Needs the ``torch`` extra.
+
+    Parameters
+    ----------
+    network
+        A timm name or folder; or the paper's VGG19, InceptionV3, ResNet152V2 or DenseNet201.
+    pretrained
+        False starts from random weights.
+    size
+        The side to which images are resized; by default the network's own.
+    recipe
+        ``"default"``, or ``"paper"`` for section 4.1 of the fractal paper.
+    epochs, grey, normal, miss_rate, false_reject_rate, seed
+        See ``PatchClassifier``.
+    """
+
+    def __init__(
+        self,
+        network: PathLike = "resnet18",
+        pretrained: bool = True,
+        size: int | None = None,
+        recipe: str = "default",
+        epochs: int | None = None,
+        grey: bool = False,
+        seed: int = 0,
+        normal: Any = "auto",
+        miss_rate: float | None = None,
+        false_reject_rate: float | None = None,
+    ) -> None:
+        self.network = network
+        self.pretrained = pretrained
+        self.size = size
+        self.recipe = recipe
+        self.epochs = epochs
+        self.grey = grey
+        self.seed = seed
+        self.normal = normal
+        self.miss_rate = miss_rate
+        self.false_reject_rate = false_reject_rate
+
+    def _learner(self) -> Learner:
+        return cnn_learner(**self._options())

@@ -1,5 +1,6 @@
 """Training with what a production line asks for: a normal class, and a threshold."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,9 @@ def fit(learner: Learner, examples: Examples, target: Target | None = None) -> F
     """Train, and give the model its policy. Too little data for the target is refused first."""
     if target is not None:
         examples = _with_enough_validation(learner, examples, target)
+    start = time.perf_counter() - examples.seconds_each * len(examples)
     result, threshold = learner.fit(examples), None
+    result.model.training_seconds = round(time.perf_counter() - start, 1)
     if target is not None:
         suspicion = 1 - softmax(result.logits.astype(float))[:, examples.normal]
         threshold = target.threshold(suspicion, examples.labels[result.held] != examples.normal)

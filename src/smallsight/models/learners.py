@@ -1,5 +1,6 @@
 """From options to a way of training, and from images to examples."""
 
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -32,13 +33,21 @@ def patch_learner(**options: Any) -> Learner:
     return PatchLearner(**options)
 
 
-def auto_learner(**options: Any) -> Learner:
+def cnn_learner(**options: Any) -> Learner:
+    """The options are those of ``CNNClassifier``."""
+    require_extra("torch", "torch", "the cnn method")
+    from smallsight.models.cnn import CNNLearner
+
+    return CNNLearner(**options)
+
+
+def auto_learner(needs_boxes: bool = False, **options: Any) -> Learner:
     """The options are for the patch model."""
     require_extra("torch", "torch", "the auto method", otherwise="pass --method fractal")
     from smallsight.models.auto import AutoLearner
     from smallsight.models.patch_learner import PatchLearner
 
-    return AutoLearner(PatchLearner(**options))
+    return AutoLearner(PatchLearner(**options), needs_boxes)
 
 
 class Inputs(NamedTuple):
@@ -49,6 +58,7 @@ class Inputs(NamedTuple):
     prints: list[Fingerprint]
     white: float | None
     """That of the 16-bit images, if there are any."""
+    seconds_each: float
 
 
 def read_inputs(
@@ -63,7 +73,7 @@ def read_inputs(
         level = white_level(image) if image.dtype == np.uint16 else None
         return reader.prepare(at_depth(image, white)), fingerprint(image), level
 
-    kept, inputs, prints, levels = [], Shelf(), [], []
+    kept, inputs, prints, levels, start = [], Shelf(), [], [], time.perf_counter()
     for index, (prepared, mark, level) in map_images(read, images, "Reading images", on_error):
         kept.append(index)
         inputs.append(prepared)
@@ -76,7 +86,7 @@ def read_inputs(
         if white > min(levels):  # some dark frames were read too bright
             del inputs
             inputs = read_inputs(reader, [images[index] for index in kept], None, white).prepared
-    return Inputs(kept, inputs, prints, white)
+    return Inputs(kept, inputs, prints, white, (time.perf_counter() - start) / len(kept))
 
 
 def number_classes(labels: Array) -> tuple[Array, Array]:

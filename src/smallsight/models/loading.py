@@ -15,6 +15,7 @@ from smallsight.outputs import PathLike
 # Each kind is imported only when a file asks for it.
 KINDS = {
     "blend": ("smallsight.models.blend", "BlendModel"),
+    "cnn": ("smallsight.models.cnn", "CNNModel"),
     "fractal": ("smallsight.models.fractal", "FractalModel"),
     "patch": ("smallsight.models.patch", "PatchModel"),
     "zfrac-nn": ("smallsight.models.zfrac_net", "ZFracNetModel"),
@@ -30,24 +31,28 @@ def load(path: PathLike, network: Any = None) -> Model:
     kind = str(header.get("kind"))
     if kind not in KINDS:
         raise InputError(f"{path} is a model of the unknown kind {kind!r}; upgrade smallsight")
-    if kind in ("patch", "blend"):
-        require_extra("torch", "torch", f"the patch model {path}")
+    if kind in ("patch", "blend", "cnn"):
+        require_extra("torch", "torch", f"the {kind} model {path}")
     module, name = KINDS[kind]
     model_type: type[Model] = getattr(import_module(module), name)
     try:
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise ValueError("a tensor is not finite")
-        settings = header["settings"] | {"network": network}
-        model = model_type.restore(np.array(header["classes"]), settings, tensors)
-        normal, threshold = header["normal"], header["threshold"]
-        if normal not in (None, *range(len(model.classes_))):
+        settings, classes = header["settings"] | {"network": network}, np.array(header["classes"])
+        if classes.ndim != 1 or not 2 <= len(classes) == len(set(classes.tolist())):
+            raise ValueError("the classes are not a list of different names")
+        model = model_type.restore(classes, settings, tensors)
+        if header["normal"] not in (None, *range(len(model.classes_))):
             raise ValueError("there is no such normal class")
-        model.policy = Policy(normal, None if threshold is None else float(threshold))
-        model.white = None if header["white"] is None else float(header["white"])
+        threshold, model.white, model.training_seconds = (
+            None if header[key] is None else float(header[key])
+            for key in ("threshold", "white", "training_seconds")
+        )
+        model.policy = Policy(header["normal"], threshold)
         return model
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, RuntimeError) as error:
+    except (LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise InputError(f"{path} is damaged: its parts do not fit together") from error
 
 
@@ -66,6 +71,6 @@ def as_patch_model(model: Any) -> PyramidModel:
     if isinstance(found := as_model(model), PyramidModel):
         return found
     raise InputError(
-        "explaining needs a patch model, and a fractal model scores whole images only; "
+        f"this needs a patch model, and a {found.kind} model scores whole images only; "
         "train one with --method patch, or PatchClassifier"
     )

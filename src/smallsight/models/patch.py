@@ -8,27 +8,16 @@ import numpy as np
 
 from smallsight.errors import ImageError, InputError
 from smallsight.models.base import PyramidModel
-from smallsight.models.design import SCORERS, Design
+from smallsight.models.design import DENSE_SCORERS, Design
 from smallsight.models.file import under
 from smallsight.nets.scorer import Scorer, load_tensors, tensors_of
 from smallsight.nets.training import seeded
 from smallsight.patches.aggregation import AGGREGATIONS
 from smallsight.patches.explanation import Reading
 from smallsight.patches.pyramid import ScorePyramid
-from smallsight.pixels import Array, to_unit
+from smallsight.pixels import Array, compactly, resize
 
 LARGEST_SIDE = 256  # of an image with a patch at every pixel
-
-
-def compactly(image: Array) -> Array:
-    """Bytes stay bytes; any other depth becomes floats from 0 to 1. Grey becomes one plane."""
-    if image.ndim == 3 and all(_is_grey(part) for part in (image[len(image) // 2], image)):
-        image = np.ascontiguousarray(image[..., 0])
-    return image if image.dtype == np.uint8 else to_unit(image)
-
-
-def _is_grey(pixels: Array) -> bool:
-    return all(np.array_equal(pixels[..., 0], pixels[..., other]) for other in (1, 2))
 
 
 @dataclass(eq=False, repr=False)
@@ -44,19 +33,22 @@ class PatchModel(PyramidModel):
     false_scores: Array
 
     def __post_init__(self) -> None:
-        design, self.scorer.mirror = self.design, self.design.mirror
+        design = self.design
+        design.apply(self.scorer)
+        self.is_dense = design.scorer in DENSE_SCORERS
+        self.smallest_side = design.sizes[-1] if self.is_dense else 1
         self.reading = Reading(
             self.classes_.tolist(), design.aggregation, self.false_scores, design.normal
         )
 
     def prepare(self, image: Array) -> Array:
         (height, width), largest = image.shape[:2], self.design.sizes[-1]
-        if self.design.scorer != "photo" and min(height, width) < largest:
+        if self.is_dense and min(height, width) < largest:
             raise ImageError(
                 f"the image is {width}x{height} pixels, smaller than the model's patch size of "
                 f"{largest}; enlarge it, or train with smaller sizes"
             )
-        if self.design.scorer != "photo" and height * width > LARGEST_SIDE**2:
+        if self.is_dense and height * width > LARGEST_SIDE**2:
             raise ImageError(
                 f"the image is {width}x{height} pixels, and this model is for small images, of up "
                 f"to {LARGEST_SIDE}x{LARGEST_SIDE}; shrink it to the size of the training images"
@@ -70,11 +62,17 @@ class PatchModel(PyramidModel):
         aggregate = AGGREGATIONS[self.design.aggregation]
         return np.stack([aggregate(level.scores) for (level,) in self._top_levels(prepared, 1)])
 
+    def as_patches(self, images: Sequence[Array]) -> Iterator[Array]:
+        """For each size, the scores of whole images that are resized to it: (images, classes)."""
+        for size, slope, offsets in zip(self.design.sizes, self.slopes, self.offsets, strict=True):
+            (scores,) = self.scorer.read([resize(image, size, size) for image in images], [size])
+            yield slope * scores[:, 0, 0] + offsets
+
     def describe(self) -> str:
         design = self.design
         sizes = " to ".join(map(str, dict.fromkeys((design.sizes[0], design.sizes[-1]))))
         details = [f"{design.scorer} scorer"]
-        details += [f"from {design.pretrained['architecture']}"] if design.pretrained else []
+        details += [f"with {design.pretrained['architecture']}"] if design.pretrained else []
         details += ["winner-directed"] if design.aggregation == "winner" else []
         colour = "grey" if design.channels == 1 else "colour"
         return f"{colour} patches of {sizes} pixels ({', '.join(details)})"
@@ -96,16 +94,19 @@ class PatchModel(PyramidModel):
         own = [tensors[name] for name in ("slopes", "offsets", "false_scores")]
         shape = (len(design.sizes), len(classes))
         if [each.shape for each in own] != [shape[:1], shape, shape] or not (
-            design.scorer in SCORERS
-            and design.aggregation in AGGREGATIONS
+            design.aggregation in AGGREGATIONS
             and design.channels in (1, 3)
-            and design.sizes == sorted(set(design.sizes) & set(range(1, 2 * LARGEST_SIDE)))
+            and design.normal in (None, *range(len(classes)))
+            and design.mirror in ([], [0], [1], [0, 1])
+            and design.sizes == sorted(set(design.sizes))
+            and (design.scorer not in DENSE_SCORERS or set(design.sizes) <= set(range(1, 129)))
         ):
             raise ValueError("the settings do not fit the tensors")
         with seeded(0):
             scorer = design.build(len(classes), network if design.own_network else None)
+        if scorer.sizes != design.sizes:
+            raise ValueError("the sizes are not the scorer's")
         load_tensors(scorer, under("scorer.", tensors))
-        scorer.eval().place()
         return cls(classes, design, scorer, *own)
 
     def _top_levels(self, prepared: Iterable[Array], count: int) -> Iterator[ScorePyramid]:

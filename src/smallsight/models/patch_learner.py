@@ -1,7 +1,6 @@
 """Training the patch-based classifier."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,24 +11,27 @@ import numpy as np
 from smallsight.data.splits import by_turns, hold_out
 from smallsight.errors import InputError, require_choice, require_whole
 from smallsight.models.base import Examples, Fit
-from smallsight.models.calibration import fit_calibration
 from smallsight.models.design import SCORERS, Design
 from smallsight.models.learners import RECIPES
-from smallsight.models.patch import PatchModel, compactly
-from smallsight.models.schedules import Schedule, for_photos, for_small_images, photo_sizes
-from smallsight.nets import pretrained
+from smallsight.models.patch_fit import patch_fit
+from smallsight.models.schedules import PHOTO_EPOCHS, for_photos, for_small_images, photo_sizes
+from smallsight.models.symmetry import keeps_labels
+from smallsight.models.transfer import fit_with_pretrained
 from smallsight.nets.checkpoint import Checkpoint
+from smallsight.nets.feed import Variation
 from smallsight.nets.photo import PhotoScorer
 from smallsight.nets.training import seeded, train
+from smallsight.nets.zoo import fetch
 from smallsight.outputs import PathLike
-from smallsight.patches.aggregation import AGGREGATIONS, category_independent
-from smallsight.patches.recognizability import expected_false_scores
-from smallsight.pixels import Array
+from smallsight.patches.aggregation import AGGREGATIONS
+from smallsight.patches.pyramid import ScorePyramid
+from smallsight.pixels import Array, compactly
 from smallsight.progress import track
 
 SMALL_SIDE = 64  # images up to this get a patch at every pixel
 LARGEST_WHOLE_SIDE = 128  # for the scorers that train on whole images
 ENOUGH_TO_CALIBRATE = 1000
+USUAL_NETWORK = "resnet18.a1_in1k"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class PatchLearner:
     grey: bool = False
     seed: int = 0
     checkpoint: PathLike | None = None
+    pretrained: bool = True
 
     def __post_init__(self) -> None:
         require_choice("scorer", self.scorer, (*SCORERS, None))
@@ -62,22 +65,27 @@ class PatchLearner:
             raise InputError(
                 f"this network is for the {self._implied_scorer} scorer; leave scorer out"
             )
-        _ = self._weights  # so that missing weights are reported before any other work
+        if self._names_network and not self.pretrained:
+            raise InputError(
+                "a timm network is used for its pretrained weights; leave one option out"
+            )
+        if self._names_network:
+            _ = self._weights  # so that missing weights are reported before any other work
 
     @property
-    def _is_pretrained(self) -> bool:
+    def _names_network(self) -> bool:
         return isinstance(self.network, str | Path)
 
     @property
     def _implied_scorer(self) -> str | None:
         if self.network is not None:
-            return "photo" if self._is_pretrained else "resize"
+            return "photo" if self._names_network else "resize"
         return "resize" if self.recipe == "paper" else None
 
     @cached_property
     def _weights(self) -> Any:
         with seeded(self.seed):
-            return pretrained.fetch(str(self.network)) if self._is_pretrained else self.network
+            return fetch(self.network or USUAL_NETWORK, otherwise="pass --no-pretrained")
 
     def prepare(self, image: Array) -> Array:
         return compactly(image)
@@ -90,32 +98,58 @@ class PatchLearner:
 
     def fit(self, examples: Examples) -> Fit:
         design, held = self._design(examples), self.validation(examples)
-        shown = examples.take(~held)
-        with seeded(self.seed):
-            scorer = design.build(len(examples.classes), self._weights, self.recipe != "paper")
-        if isinstance(scorer, PhotoScorer):
-            schedule = for_photos(scorer, shown, design, self.epochs, self.seed)
-        else:
-            schedule = for_small_images(shown, design, self.recipe, self.epochs, self.seed)
-        design = replace(design, sizes=scorer.sizes, mirror=schedule.mirror)
-        train(
-            scorer,
-            schedule.feed,
-            schedule.recipe,
-            self.seed,
-            self._checkpoint(shown, design, schedule),
+        is_photo = design.scorer == "photo"
+        network = self._weights if is_photo and self._wants_pretrained and held.any() else None
+        variation = Variation()
+        if self.recipe != "paper":
+            changes: list[Any] = [np.fliplr, np.flipud, np.rot90] if is_photo else [np.fliplr]
+            variation = Variation(*keeps_labels(examples.take(~held), changes, self.seed))
+
+        def from_scratch() -> tuple[Fit, list[ScorePyramid]]:
+            return self._from_scratch(design, examples, held, variation)
+
+        if network is None:
+            return from_scratch()[0]
+        effort = (self.epochs or PHOTO_EPOCHS) / PHOTO_EPOCHS
+        return fit_with_pretrained(
+            network, design, examples, held, variation, from_scratch, effort, self.seed
         )
 
-        zeros = np.zeros((len(design.sizes), len(examples.classes)), np.float32)
-        raw = PatchModel(examples.classes, design, scorer, zeros[:, 0] + 1, zeros, zeros)
-        if held.any():
-            model, logits = _measured(raw, examples.take(held), calibrate=True)
-            return Fit(model, held, logits)
-        sample = by_turns(shown.labels, np.random.default_rng(self.seed))[:ENOUGH_TO_CALIBRATE]
-        model, logits = _measured(
-            raw, shown.take(np.isin(range(len(shown)), sample)), calibrate=False
-        )
-        return Fit(model, held, logits[:0])
+    @property
+    def _wants_pretrained(self) -> bool:
+        """A pretrained network has its own sizes, so asking for others means doing without."""
+        return self._names_network or (self.pretrained and self.sizes is None)
+
+    def _from_scratch(
+        self, design: Design, examples: Examples, held: Array, variation: Variation
+    ) -> tuple[Fit, list[ScorePyramid]]:
+        """With the validation images' raw pyramids, if they are photos."""
+        shown, network = examples.take(~held), self.network if design.own_network else None
+        with seeded(self.seed):
+            scorer = design.build(len(examples.classes), network, self.recipe != "paper")
+        if isinstance(scorer, PhotoScorer):
+            schedule = for_photos(scorer, shown, design, variation, self.epochs)
+        else:
+            schedule = for_small_images(shown, design, variation, self.recipe, self.epochs)
+        design = replace(design, sizes=scorer.sizes, mirror=schedule.mirror)
+        settings = (design, schedule.recipe, self.seed)
+        checkpoint = Checkpoint.of(self.checkpoint, settings, shown.inputs, shown.labels)
+        train(scorer, schedule.feed, schedule.recipe, self.seed, checkpoint)
+        design.apply(scorer)
+        known = held
+        if not held.any():
+            sample = by_turns(shown.labels, np.random.default_rng(self.seed))[:ENOUGH_TO_CALIBRATE]
+            known = np.isin(range(len(examples)), sample)
+        kept: list[ScorePyramid] = []
+
+        def pyramids() -> Iterator[ScorePyramid]:
+            found = scorer.scan(examples.take(known).inputs, scorer.sizes)
+            for pyramid in track(found, "Calibrating", int(known.sum())):
+                yield pyramid
+                if isinstance(scorer, PhotoScorer):  # the lower levels' best patches are enough
+                    kept.append([*(level.best_only() for level in pyramid[:-1]), pyramid[-1]])
+
+        return patch_fit(design, scorer, examples, known, pyramids(), bool(held.any())), kept
 
     def _design(self, examples: Examples) -> Design:
         shapes = examples.inputs.shapes
@@ -135,15 +169,14 @@ class PatchLearner:
             aggregation=self.aggregation,
             normal=examples.normal,
             separate=bool(self.separate),
-            own_network=self.network is not None and not self._is_pretrained,
-            pretrained=pretrained.describe(self._weights) if self._is_pretrained else None,
+            own_network=self.network is not None and not self._names_network,
         )
 
     def _photo_sizes(self, shapes: Array) -> list[int]:
         if (
             self.separate
             or self.recipe == "paper"
-            or (self._is_pretrained and self.sizes is not None)
+            or (self._names_network and self.sizes is not None)
         ):
             raise InputError(
                 "the photo scorer has one network and its own recipe, and a pretrained network has "
@@ -162,38 +195,8 @@ class PatchLearner:
             raise InputError(f"the one-pass scorer has even sizes only; for {odd[0]}, use resize")
         return sorted(set(map(int, sizes)))
 
-    def _checkpoint(self, shown: Examples, design: Design, schedule: Schedule) -> Checkpoint | None:
-        if self.checkpoint is None:
-            return None
-        digest = hashlib.sha256(
-            repr((design, schedule.recipe, self.seed, shown.labels.tolist())).encode()
-        )
-        for image in shown.inputs:
-            digest.update(image.data)
-        return Checkpoint(Path(self.checkpoint), digest.hexdigest())
-
 
 def _scorer_for(shapes: Array) -> str:
     """One-pass sizes end at the smallest image, so it takes small images of about one size."""
     alike = shapes.min() >= max(2, 2 / 3 * np.median(shapes.min(axis=1)))
     return "one-pass" if shapes.max() <= SMALL_SIDE and alike else "photo"
-
-
-def _measured(raw: PatchModel, examples: Examples, calibrate: bool) -> tuple[PatchModel, Array]:
-    """The model with its expected false scores and, if asked, calibrated; and its logits."""
-    aggregate = AGGREGATIONS[raw.design.aggregation]
-    best, pooled = [], []
-    for pyramid in track(raw.pyramids(examples.inputs), "Calibrating", len(examples)):
-        best.append([category_independent(level.scores) for level in pyramid])
-        pooled.append([aggregate(level.scores) for level in pyramid])
-    slopes, offsets, by_size = raw.slopes.copy(), raw.offsets.copy(), np.swapaxes(pooled, 0, 1)
-    if calibrate:
-        for index, scores in enumerate(by_size):
-            slopes[index], offsets[index] = fit_calibration(
-                scores, examples.labels, examples.groups
-            )
-    false_scores = expected_false_scores(slopes[:, None] * best + offsets, examples.labels)
-    model = replace(raw, slopes=slopes, offsets=offsets, false_scores=false_scores.astype("f4"))
-    if raw.design.aggregation == "winner":  # the offsets may have changed which patch wins
-        return model, np.concatenate([model.logits([image]) for image in examples.inputs])
-    return model, slopes[-1] * by_size[-1] + offsets[-1]

@@ -1,6 +1,7 @@
 """How long a patch model trains, and on what. It follows from the data, never from the clock."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from smallsight.errors import InputError
 from smallsight.models.base import Examples
 from smallsight.models.design import Design
-from smallsight.models.symmetry import keeps_labels
 from smallsight.nets.feed import Feed, Variation, WholeImageFeed
 from smallsight.nets.mining import Effort, MiningFeed
 from smallsight.nets.photo import PhotoScorer
@@ -19,11 +19,10 @@ from smallsight.pixels import Array
 VIEWS = 1_100_000  # of small images, over all epochs
 MOST_EPOCHS = 60
 
-PHOTO_EPOCHS = 20
+PHOTO_EPOCHS = 16
 BAGS = 16  # in a batch
 MOST_STEPS, FEWEST_STEPS = 140, 40  # in an epoch
 SCANNED_PIXELS = 50_000_000  # in an epoch, at the most
-PRETRAINED_COST = 8  # of a step or a scan with ResNet-18, against a trunk from scratch
 
 
 class Schedule(NamedTuple):
@@ -34,40 +33,33 @@ class Schedule(NamedTuple):
 
 
 def for_small_images(
-    examples: Examples, design: Design, recipe: str, epochs: int | None, seed: int
+    examples: Examples, design: Design, variation: Variation, recipe: str, epochs: int | None
 ) -> Schedule:
-    def feed(variation: Variation) -> Feed:
-        return WholeImageFeed(examples.inputs, examples.labels, design.channels, variation)
-
+    if recipe != "paper":
+        variation = replace(variation, distort=True, hide=True)
+    feed = WholeImageFeed(examples.inputs, examples.labels, design.channels, variation)
     if recipe == "paper":
-        return Schedule(
-            feed(Variation()), PaperRecipe(design.aggregation, epochs or PaperRecipe.epochs), []
-        )
-    one_pass, (mirror,) = design.scorer == "one-pass", keeps_labels(examples, [np.fliplr], seed)
-    variation = Variation(mirror=mirror, distort=True)
+        return Schedule(feed, PaperRecipe(design.aggregation, epochs or PaperRecipe.epochs), [])
+    one_pass = design.scorer == "one-pass"
     epochs = epochs or int(np.clip(VIEWS // len(examples), 10, MOST_EPOCHS))
     batch = int(np.clip(len(examples) // 32, 8, 128 if one_pass else 50))
-    return Schedule(
-        feed(variation),
-        QuickRecipe(design.aggregation, epochs, batch),
-        [1] if mirror and one_pass else [],
-    )
+    mirror = [1] if variation.mirror and one_pass else []
+    return Schedule(feed, QuickRecipe(design.aggregation, epochs, batch), mirror)
 
 
 def for_photos(
-    scorer: PhotoScorer, examples: Examples, design: Design, epochs: int | None, seed: int
+    scorer: PhotoScorer,
+    examples: Examples,
+    design: Design,
+    variation: Variation,
+    epochs: int | None,
 ) -> Schedule:
-    mirror, flip = keeps_labels(examples, [np.fliplr, np.flipud], seed)
-    variation = Variation(mirror, flip)
-    cost = PRETRAINED_COST if design.pretrained else 1
-    steps = min(max(len(examples) // 5, FEWEST_STEPS), MOST_STEPS // cost)
-    epochs = epochs or PHOTO_EPOCHS
-    effort = Effort(steps, SCANNED_PIXELS // cost, first_epochs=max(epochs // 8, 1))
+    steps, epochs = min(max(len(examples) // 5, FEWEST_STEPS), MOST_STEPS), epochs or PHOTO_EPOCHS
+    effort = Effort(steps, SCANNED_PIXELS, first_epochs=max(epochs // 7, 1))
     feed = MiningFeed(scorer, examples.inputs, examples.labels, variation, effort)
     emphasis = tuple(size / scorer.sizes[-1] for size in scorer.sizes)  # the largest decides
-    recipe = QuickRecipe(design.aggregation, epochs, BAGS, emphasis)
-    axes = [axis for axis, harmless in enumerate((flip, mirror)) if harmless]
-    return Schedule(feed, recipe, [] if design.pretrained else axes)
+    axes = [axis for axis, harmless in enumerate((variation.flip, variation.mirror)) if harmless]
+    return Schedule(feed, QuickRecipe(design.aggregation, epochs, BAGS, emphasis), axes)
 
 
 def photo_sizes(shapes: Array, wanted: Sequence[int] | None) -> list[int]:

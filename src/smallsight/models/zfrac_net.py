@@ -42,6 +42,7 @@ def _forward(values: Array, tensors: dict[str, Array]) -> Array:
 @dataclass(eq=False, repr=False)
 class ZFracNetModel(Model):
     kind: ClassVar[str] = "zfrac-nn"
+    smallest_side = 4
     classes_: Array
     shape: tuple[int, int]
     tensors: dict[str, Array]

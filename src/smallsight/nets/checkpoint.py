@@ -1,17 +1,21 @@
 """The state of a training after an epoch, from which it goes on as if it had not stopped."""
 
+import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 import safetensors
 import safetensors.torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from smallsight.errors import InputError
-from smallsight.outputs import write_bytes
+from smallsight.outputs import PathLike, write_bytes
+from smallsight.pixels import Array
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +27,17 @@ class Checkpoint:
     path: Path
     run: str
     """A digest of the data and settings. A file with another is not resumed."""
+
+    @classmethod
+    def of(
+        cls, path: PathLike | None, settings: object, images: Iterable[Array], labels: Array
+    ) -> Self | None:
+        if path is None:
+            return None
+        digest = hashlib.sha256(repr((settings, labels.tolist())).encode())
+        for image in images:
+            digest.update(np.ascontiguousarray(image).data)
+        return cls(Path(path), digest.hexdigest())
 
     def save(self, network: nn.Module, optimizers: Sequence[Optimizer], epochs: int) -> None:
         tensors = {f"network/{name}": value for name, value in network.state_dict().items()}

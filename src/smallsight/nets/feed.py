@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from smallsight.data.shelf import Shelf
-from smallsight.nets.scorer import to_planes
-from smallsight.pixels import Array
+from smallsight.nets.team import Team
+from smallsight.pixels import Array, to_planes
 
 WARP = 0.15  # the most that a view is stretched or sheared
 JITTER = 0.15  # the deviation of contrast, and four times that of brightness
@@ -21,7 +21,9 @@ JITTER = 0.15  # the deviation of contrast, and four times that of brightness
 class Variation:
     mirror: bool = False
     flip: bool = False
+    turn: bool = False
     distort: bool = False
+    hide: bool = False
 
 
 class Feed(Protocol):
@@ -29,9 +31,12 @@ class Feed(Protocol):
         """The number of batches in an epoch."""
 
     def batches(
-        self, batch: int, epoch: int, random: np.random.Generator
+        self, batch: int, epoch: int, random: np.random.Generator, team: Team
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Images and labels. Several images in a row may share one label, as a bag."""
+        """This process's share of the images and labels.
+
+        Several images in a row may share one label, as a bag.
+        """
 
 
 class WholeImageFeed:
@@ -50,9 +55,10 @@ class WholeImageFeed:
         return max(len(self.labels) // batch, 1)
 
     def batches(
-        self, batch: int, epoch: int, random: np.random.Generator
+        self, batch: int, epoch: int, random: np.random.Generator, team: Team
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        for chosen in np.array_split(random.permutation(len(self.labels)), self.steps(batch)):
+        order, random = random.permutation(len(self.labels)), team.own(random)
+        for chosen in map(team.share, np.array_split(order, self.steps(batch))):
             # Mirroring by turns shows both views sooner than chance does.
             matrices = self._views(((chosen + epoch) % 2 == 1) & self.variation.mirror, random)
             images = np.stack([self._warp(*view) for view in zip(chosen, matrices, strict=True)])
@@ -74,6 +80,8 @@ class WholeImageFeed:
             reach = min(self.width, self.height) // 16
             shifts += random.integers(-reach, reach + 1, (count, 2))
         linear[mirrored, :, 0] *= -1
+        if self.variation.flip:
+            linear[random.random(count) < 0.5, :, 1] *= -1
         return np.dstack([linear, centre + shifts - linear @ centre])
 
     def _warp(self, index: int, matrix: Array) -> Array:
@@ -82,9 +90,11 @@ class WholeImageFeed:
         return to_planes(view, self.channels)
 
     def _spoil(self, images: Array, random: np.random.Generator) -> None:
-        """Change the lighting, and hide a square of half the images."""
+        """Change the lighting and, if asked, hide a square of half the images."""
         gain, lift = JITTER * random.standard_normal((2, len(images), 1, 1, 1), np.float32)
         images += (images - 0.5) * gain + lift / 4
+        if not self.variation.hide:
+            return
         side = min(self.width, self.height) // 4
         corners = random.integers(
             (self.height - side + 1, self.width - side + 1), size=(len(images), 2)

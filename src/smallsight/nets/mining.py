@@ -6,7 +6,7 @@ crops from those places: a bag has its image's label. The cost of a step does no
 size of the image, and a defect of ten pixels is seen at its own resolution.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,14 +19,17 @@ from smallsight.data.shelf import Shelf
 from smallsight.nets.feed import Variation
 from smallsight.nets.oddness import Oddness, nearest_resize
 from smallsight.nets.photo import PhotoScorer
-from smallsight.nets.scorer import to_planes
-from smallsight.pixels import Array
+from smallsight.nets.team import Team
+from smallsight.nets.trunks import DARK
+from smallsight.pixels import Array, to_planes
 
 PEAKS, AT_RANDOM = 6, 3  # places noted in each image
 FIRST_BAG = 4  # crops in a bag, while little is known
 BAG = 2
 ZOOM = 0.2  # at most, in the log of each side
 GAIN, CONTRAST = 0.35, 0.25  # likewise
+TILT = 0.12  # the deviation of a crop's angle, in radians
+GRAIN = 25  # pixels; what varies over more is lighting
 PRIOR = 0.5  # logits that a place gains for each deviation of oddness
 MOST_SAMPLES = 100  # images that show what is usual
 
@@ -72,34 +75,38 @@ class MiningFeed:
         return self.effort.steps
 
     def batches(
-        self, batch: int, epoch: int, random: np.random.Generator
+        self, batch: int, epoch: int, random: np.random.Generator, team: Team
     ) -> Iterator[tuple[Tensor, Tensor]]:
         self.scorer.eval()
-        chosen, places = self._survey(epoch, random)
+        weights = np.bincount(self.labels)[self.labels] ** -0.5  # halfway to even classes
+        order, random = team.share(np.argsort(random.exponential(1 / weights))), team.own(random)
+        chosen, places = self._survey(order, self.effort.scanned_pixels // team.size, epoch, random)
         self.scorer.train()
         labels = self.labels[chosen]
         weights = np.bincount(self.labels)[labels] ** 0.5 / np.bincount(labels)[labels]
+        good = [own[-1] for own, c in zip(places, labels, strict=True) if c == self.scorer.normal]
         bag = FIRST_BAG if epoch < self.effort.first_epochs else BAG
         for _ in range(self.effort.steps):
             drawn = random.choice(
-                len(chosen), max(batch * BAG // bag, 2), p=weights / weights.sum()
+                len(chosen), max(batch * BAG // bag // team.size, 2), p=weights / weights.sum()
             )
-            crops = [self._crop(p, random) for i in drawn for p in _draw(places[i], bag, random)]
+            crops = [
+                self._crop(p, good, random) for i in drawn for p in _draw(places[i], bag, random)
+            ]
             pixels = torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2)
             yield pixels, torch.from_numpy(labels[drawn]).long()
 
     def _survey(
-        self, epoch: int, random: np.random.Generator
+        self, order: Array, most_pixels: int, epoch: int, random: np.random.Generator
     ) -> tuple[list[int], list[list[Place]]]:
-        """Scan as many images as the effort allows, with rare classes favoured."""
+        """Scan as many of the images as the effort allows."""
         chosen, places, pixels = [], [], 0
-        weights = np.bincount(self.labels)[self.labels] ** -0.5  # halfway to even classes
-        for index in np.argsort(random.exponential(1 / weights)).tolist():
+        for index in order.tolist():
             image = self.images[index]
             chosen.append(index)
             places.append(self._places(image, self.labels[index], epoch, random))
             pixels += max(image.shape[0] * image.shape[1], self.side**2)
-            if pixels > self.effort.scanned_pixels and len(chosen) >= 2 * self.scorer.classes:
+            if pixels > most_pixels and len(chosen) >= 2 * self.scorer.classes:
                 break
         return chosen, places
 
@@ -138,21 +145,40 @@ class MiningFeed:
         window = image[top : int(row) + reach, left : int(column) + reach]
         return window.copy(), row - top, column - left
 
-    def _crop(self, place: Place, random: np.random.Generator) -> Array:
-        variation, stride = self.variation, self.scorer.trunk.strides[-1]
+    def _crop(self, place: Place, others: Sequence[Place], random: np.random.Generator) -> Array:
+        centre = np.array([place.column, place.row])
+        centre += random.uniform(-0.75, 0.75, 2) * self.scorer.trunk.strides[-1]
+        planes = self._view(place.pixels, centre, random)
+        if others and random.random() < 0.5:
+            other = others[int(random.integers(len(others)))].pixels
+            somewhere = np.array(other.shape[1::-1]) * random.uniform(0.2, 0.8, 2)
+            planes = _regrained(planes, self._view(other, somewhere, random), random)
+        gain, contrast = np.exp(random.uniform(-1, 1, 2) * (GAIN, CONTRAST)).tolist()
+        return (planes * contrast + planes.mean() * (1 - contrast)) * gain
+
+    def _view(self, pixels: Array, centre: Array, random: np.random.Generator) -> Array:
+        variation = self.variation
         zoom = np.exp(random.uniform(-ZOOM, ZOOM) + random.uniform(-ZOOM, ZOOM, 2) / 2)
         signs = np.where((random.random(2) < 0.5) & (variation.mirror, variation.flip), -1, 1)
-        matrix = np.diag(zoom * signs)
-        centre = np.array([place.column, place.row]) + random.uniform(-0.75, 0.75, 2) * stride
+        angle = random.normal(0, TILT) + (variation.turn and random.random() < 0.25) * np.pi / 2
+        cosine, sine = np.cos(angle), np.sin(angle)
+        matrix = np.array([[cosine, -sine], [sine, cosine]]) * zoom * signs
         matrix = np.column_stack([matrix, centre - matrix.sum(axis=1) * self.side / 2])
         # Linear blending would smooth away the noise that whole images have.
         how = cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
-        crop = cv2.warpAffine(
-            place.pixels, matrix, (self.side,) * 2, None, how, cv2.BORDER_REPLICATE
-        )
-        planes = to_planes(crop, self.scorer.channels)
-        gain, contrast = np.exp(random.uniform(-1, 1, 2) * (GAIN, CONTRAST)).tolist()
-        return (planes * contrast + planes.mean() * (1 - contrast)) * gain
+        crop = cv2.warpAffine(pixels, matrix, (self.side,) * 2, None, how, cv2.BORDER_REPLICATE)
+        return to_planes(crop, self.scorer.channels)
+
+
+def _regrained(planes: Array, good: Array, random: np.random.Generator) -> Array:
+    """A crop with a good part's grain laid over it, so that few defects have many backgrounds."""
+    own, other = (np.log(each.clip(0) + np.float32(DARK)) for each in (planes, good))
+    light, other_light = (
+        cv2.blur(each, (GRAIN, GRAIN)).reshape(own.shape) for each in (own, other)
+    )
+    detail = (own - light) * random.uniform(0.7, 1)
+    detail += (other - other_light).clip(-0.3, 0.3) * random.uniform(0.3, 1)
+    return np.exp(light + detail) - np.float32(DARK)
 
 
 def _peaks(scores: Array, count: int, apart: int) -> list[tuple[int, int]]:

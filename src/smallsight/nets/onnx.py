@@ -22,9 +22,13 @@ class _Largest(nn.Module):
 
 def trace_largest(scorer: Scorer, opset: int) -> Any:
     """From an image of any size to its largest patches' scores, (1, rows, columns, classes)."""
-    size = scorer.sizes[-1]
-    example = torch.rand(1, scorer.channels, size + 64, size + 96, generator=torch.Generator())
-    free = {"images": dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC)}
+    size, step = scorer.sizes[-1], getattr(scorer, "stride", 0)
+    shape = (6 * step, 8 * step) if step else (size + 64, size + 96)
+    example = torch.rand(1, scorer.channels, *shape, generator=torch.Generator())
+    sides: list[Any] = [torch.export.Dim.DYNAMIC] * 2
+    if step:  # it takes whole cells only
+        sides = [step * torch.export.Dim(name, min=1) for name in ("rows", "columns")]
+    free = {"images": dict(zip((2, 3), sides, strict=True))}
     quieted = logging.root.manager.disable
     logging.disable(logging.WARNING)  # the exporter remarks on operators that are not used here
     try:

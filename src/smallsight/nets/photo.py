@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from smallsight.nets.scorer import Scorer
-from smallsight.nets.trunks import Trunk
+from smallsight.nets.trunks import ScratchTrunk
 from smallsight.patches.pyramid import Level, ScorePyramid
 from smallsight.pixels import Array
 
@@ -21,7 +21,7 @@ class PhotoScorer(Scorer):
 
     name: ClassVar[str] = "photo"
 
-    def __init__(self, trunk: Trunk, channels: int, classes: int) -> None:
+    def __init__(self, trunk: ScratchTrunk, channels: int, classes: int) -> None:
         super().__init__(trunk.sizes, channels, classes)
         self.trunk = trunk
         self.heads = nn.ModuleList(nn.Linear(width, classes) for width in trunk.widths)
@@ -35,9 +35,6 @@ class PhotoScorer(Scorer):
 
     def filters(self) -> list[Tensor]:
         return self.trunk.filters()
-
-    def delicate(self) -> list[Tensor]:
-        return [] if self.filters() else list(self.trunk.parameters())
 
     @property
     def margin(self) -> int:

@@ -1,118 +1,161 @@
-"""The early layers of a timm network, as a trunk."""
+"""Scoring photos with the frozen early layers of a timm network, and small heads on them."""
 
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import Any, ClassVar
 
+import cv2
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from smallsight.errors import InputError, require_extra
-from smallsight.nets.trunks import Trunk
+from smallsight.errors import InputError
+from smallsight.nets.heads import Heads
+from smallsight.nets.scorer import Scorer, to_batch
+from smallsight.nets.zoo import require_known
+from smallsight.patches.pyramid import Level, ScorePyramid
+from smallsight.pixels import Array
 
-STRIDES = (4, 8)
-PROBE_WIDTH = 640
-
-
-def fetch(name: str) -> nn.Module:
-    """A network with its weights, by timm's name for it or from a folder as the hub has it."""
-    require_extra("timm", "torch", "a pretrained network")
-    import timm
-
-    is_folder = Path(name).is_dir()
-    if not is_folder and not timm.models.is_model(name):
-        raise InputError(f"{name!r} is neither a folder nor a timm network, such as resnet18")
-    try:
-        return timm.create_model(f"local-dir:{name}" if is_folder else name, pretrained=True)
-    except Exception as error:  # the hub's errors share no other base
-        raise InputError(
-            f"cannot get the weights of {name}; pass a folder with its config.json and "
-            "model.safetensors, or leave the network out to train from scratch"
-        ) from error
+STRIDES = (4, 8, 16)
+STRIDE = STRIDES[-1]
+MOST_WEIGHTS = 2e8  # of the whole network
+TILE = 1024
+PROBE_WIDTH = 768
 
 
-def describe(network: Any) -> dict[str, Any]:
-    """What ``PretrainedTrunk`` needs to build the same layers again."""
-    return {key: network.pretrained_cfg[key] for key in ("architecture", "mean", "std")}
+def describe(network: Any, shrink: int, members: int) -> dict[str, Any]:
+    """What ``PretrainedScorer`` needs to build the same layers again."""
+    about = {key: network.pretrained_cfg[key] for key in ("architecture", "mean", "std")}
+    return about | {"shrink": shrink, "members": members}
 
 
-class PretrainedTrunk(Trunk):
-    """Its convolutions are padded, so the cells that would see the padding are dropped."""
+class PretrainedScorer(Scorer):
+    """Its patches of all sizes lie ``stride`` apart, around the same centres.
 
-    def __init__(self, about: dict[str, Any], source: nn.Module | None = None) -> None:
-        super().__init__()
-        require_extra("timm", "torch", "a model with a pretrained network")
-        self.name, self.body = about["architecture"], _early_layers(about["architecture"])
-        if source is not None:
-            # timm's feature extractors turn some dots of the names into underscores.
-            known = {key.replace(".", "_"): value for key, value in source.state_dict().items()}
-            names = self.body.state_dict()
-            self.body.load_state_dict({key: known[key.replace(".", "_")] for key in names})
+    The image is first averaged over squares of ``shrink`` pixels. The convolutions are padded, so a
+    patch at the edge hangs over it, and sees nothing there.
+    """
+
+    name: ClassVar[str] = "pretrained"
+
+    def __init__(
+        self, about: dict[str, Any], channels: int, classes: int, source: nn.Module | None = None
+    ) -> None:
+        super().__init__([], channels, classes)
+        self.body, self.shrink = _early_layers(about["architecture"], source), about["shrink"]
         self.mean, self.std = (
             nn.Buffer(torch.tensor(about[k]).view(-1, 1, 1)) for k in ("mean", "std")
         )
-        self.strides = self.body.feature_info.reduction()
-        self.widths = self.body.feature_info.channels()
-        self.sizes, self.overhangs = self.eval()._measure()
+        self.stride = STRIDE * self.shrink
+        widths, spans = self._measure(about["architecture"])
+        self.overhangs = [before * self.shrink for before, _ in spans]
+        self.sizes = [(before + after) * self.shrink for before, after in spans]
+        self.heads = Heads(np.cumsum(widths).tolist(), classes, about["members"])
 
-    def train(self, mode: bool = True) -> Self:
-        """Batch statistics stay as they were learnt."""
-        return super().train(False)
+    def levels(self, images: Tensor) -> list[Tensor]:
+        """The features of each size, at one stride. The images' sides are multiples of that."""
+        images = functional.avg_pool2d(images, self.shrink) if self.shrink > 1 else images
+        steps = (STRIDE // stride for stride in STRIDES)
+        return [
+            functional.avg_pool2d(each, step + 1, step, step // 2) if step > 1 else each
+            for each, step in zip(self.body((images - self.mean) / self.std), steps, strict=True)
+        ]
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        # The first whole cell of the last level is made to start at the first pixel.
-        lead, stride = -self.overhangs[-1] % self.strides[-1], self.strides[-1]
-        bottom, right = (-(side + lead) % stride for side in images.shape[2:])
-        padded = nn.functional.pad((images - self.mean) / self.std, (lead, right, lead, bottom))
+    def dense(self, images: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+        cells = torch.cat(self.levels(images), dim=1).permute(0, 2, 3, 1)
+        return [self.heads(cells, self.sizes.index(size)).mean(dim=-2) for size in sizes]
+
+    def for_training(self, images: Tensor) -> Iterator[list[Tensor]]:
+        raise TypeError("the layers are frozen; the heads learn from their cached cells")
+
+    def cells(self, image: Array, tile: int = TILE) -> Tensor:
+        """The features of an image of any size, as (rows, columns, features)."""
+        stride, counts = self.stride, [-(-side // self.stride) for side in image.shape[:2]]
+        below, beside = (-side % stride for side in image.shape[:2])
+        padded = cv2.copyMakeBorder(image, 0, below, 0, beside, cv2.BORDER_REPLICATE)
+        halo, reach = (
+            -(-self.sizes[-1] // (2 * stride)) + 1,
+            max(tile // stride, 16 // self.shrink, 4),
+        )
+        result = torch.empty(*counts, self.heads.widths[-1], device=self.device)
+        for row, column in product(*(range(0, count, reach) for count in counts)):
+            top, left = max(row - halo, 0), max(column - halo, 0)
+            bottom, right = row + reach + halo, column + reach + halo
+            part = padded[top * stride : bottom * stride, left * stride : right * stride]
+            with torch.no_grad():
+                (found,) = torch.cat(self.levels(to_batch([part], self)), dim=1).permute(0, 2, 3, 1)
+            own = found[row - top :, column - left :][:reach, :reach]
+            result[row : row + reach, column : column + reach] = own
+        return result
+
+    def scan(self, images: Iterable[Array], sizes: Sequence[int]) -> Iterator[ScorePyramid]:
+        return (self.pyramid(self.cells(image), image.shape, sizes) for image in images)
+
+    def pyramid(
+        self, cells: Tensor, shape: Sequence[int], sizes: Sequence[int], member: int | None = None
+    ) -> ScorePyramid:
+        """By the mean of the heads' members, or by one of them."""
         levels = []
-        for index, features in enumerate(self.body(padded)):
-            size, step = self.sizes[index], self.strides[index]
-            first = (lead + self.overhangs[index]) // step
-            rows, columns = ((side - size) // step + 1 for side in images.shape[2:])
-            levels.append(features[:, :, first : first + rows, first : first + columns])
+        for index in map(self.sizes.index, sizes):
+            with torch.no_grad():
+                scores = self.heads(cells, index)
+                scores = self.muted(
+                    scores.mean(dim=-2) if member is None else scores[..., member, :]
+                )
+            starts = (
+                np.arange(n)[:, None] * self.stride - self.overhangs[index] for n in cells.shape[:2]
+            )
+            spans = (
+                np.add(s, (0, self.sizes[index])).clip(0, side)
+                for s, side in zip(starts, shape, strict=False)
+            )
+            levels.append(Level(self.sizes[index], scores.cpu().numpy(), *spans))
         return levels
 
-    def _measure(self) -> tuple[list[int], list[int]]:
-        """Each level's patch size, and how far left of its cell's own place a patch starts.
+    def _measure(self, name: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """Each level's features, and how far its patch reaches before and after its cell's start.
 
-        A column of NaN spoils exactly the cells that depend on it. A patch is widened, if need be,
-        to start on the grid of the last level's.
+        A column of NaN spoils exactly the cells that depend on it.
         """
-        columns = PROBE_WIDTH // 2 + torch.arange(self.strides[-1])
-        probes = torch.zeros(len(columns), 3, 64, PROBE_WIDTH)
-        probes[torch.arange(len(columns)), :, :, columns] = torch.nan
+        columns = PROBE_WIDTH // 2 + torch.arange(STRIDE)
+        probes = torch.zeros(STRIDE, 3, STRIDE, PROBE_WIDTH)
+        probes[torch.arange(STRIDE), :, :, columns] = torch.nan
+        shrink, self.shrink = self.shrink, 1
         with torch.no_grad():
-            spoilt = [level.isnan().any(dim=1).any(dim=1) for level in self.body(probes)]
-        if any(level[:, 0].any() or not level.any() for level in spoilt):
-            raise InputError(
-                f"the early layers of {self.name} look at the whole image, so their boxes would "
-                "mean nothing; use a plainly convolutional network, such as resnet18"
-            )
-        spans = []
-        for level, stride in zip(spoilt, self.strides, strict=True):
-            probe, cell = level.nonzero().T
-            spans.append(
-                (
-                    int((cell * stride - columns[probe]).max()),
-                    int((columns[probe] - cell * stride).max()),
+            levels = self.levels(probes)
+        self.shrink, spans = shrink, [(0, STRIDE)]
+        for spoilt in (level.isnan().any(dim=1).any(dim=1) for level in levels):
+            if spoilt[:, 0].any() or not spoilt.any():
+                raise InputError(
+                    f"the early layers of {name} look at the whole image, so their boxes would "
+                    "mean nothing; use a plainly convolutional network, such as resnet18"
                 )
-            )
-        overhangs = [
-            left + (spans[-1][0] - left) % stride
-            for (left, _), stride in zip(spans, self.strides, strict=True)
-        ]
-        return [
-            left + right + 1 for left, (_, right) in zip(overhangs, spans, strict=True)
-        ], overhangs
+            probe, cell = spoilt.nonzero().T
+            offsets = columns[probe] - cell * STRIDE
+            before, after = spans[-1]  # a level's head also reads the levels before it
+            spans.append((max(-int(offsets.min()), before), max(int(offsets.max()) + 1, after)))
+        return [level.shape[1] for level in levels], spans[1:]
 
 
-def _early_layers(architecture: str) -> Any:
+def _early_layers(architecture: str, source: nn.Module | None) -> Any:
+    """Up to the first block at the last stride, with weights that fit in half precision."""
+    require_known(architecture, MOST_WEIGHTS)
     import timm
 
-    if not timm.models.is_model(architecture):  # a model file may name nothing else
-        raise InputError(f"the installed timm has no network {architecture!r}; upgrade timm")
     with torch.device("meta"):
         levels = getattr(timm.create_model(architecture), "feature_info", [])
     indices = [index for index, level in enumerate(levels) if level["reduction"] in STRIDES]
     if [levels[index]["reduction"] for index in indices] != list(STRIDES):
-        raise InputError(f"{architecture} has no layers at strides 4 and 8; try resnet18")
-    return timm.create_model(architecture, features_only=True, out_indices=indices)
+        raise InputError(f"{architecture} has no layers at strides 4, 8 and 16; try resnet18")
+    body = timm.create_model(architecture, features_only=True, out_indices=indices)
+    *_, last = body.children()
+    if isinstance(last, nn.Sequential) and len(set(map(type, last))) == 1:
+        del last[1:]
+    if source is not None:
+        # timm's feature extractors turn some dots of the names into underscores.
+        known = {key.replace(".", "_"): value for key, value in source.state_dict().items()}
+        body.load_state_dict({key: known[key.replace(".", "_")] for key in body.state_dict()})
+    for weights in body.parameters():
+        weights.data = weights.data.half().float()
+    return body.eval().requires_grad_(False)

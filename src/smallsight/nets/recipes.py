@@ -66,12 +66,16 @@ class QuickRecipe:
     batch: int
     emphasis: tuple[float, ...] = ()
     """The weight of each size in the loss, where it is not that of ``size_weights``."""
+    delicate_rate: float = 1e-3
 
     def optimizers(self, scorer: Scorer) -> list[Optimizer]:
         filters = scorer.filters()
         apart = {id(each) for each in (*filters, *scorer.delicate())}
         rest = [each for each in scorer.parameters() if id(each) not in apart]
-        groups: list[dict[str, Any]] = [{"params": rest}, {"params": scorer.delicate(), "lr": 1e-3}]
+        groups: list[dict[str, Any]] = [
+            {"params": rest},
+            {"params": scorer.delicate(), "lr": self.delicate_rate},
+        ]
         adam = torch.optim.AdamW(groups, 1e-2, (0.9, 0.99), weight_decay=0.01, fused=True)
         return [adam, Muon(filters, 0.03)] if filters else [adam]
 
@@ -102,6 +106,21 @@ def size_weights(count: int) -> list[float]:
         return [1.0] * count
     place = np.arange(1, count + 1) / count
     return np.interp(place, (1 / 8, 1 / 4, 3 / 8, 1 / 2, 1), (0.3, 1.5, 3, 1.8, 0.7)).tolist()
+
+
+@dataclass(frozen=True)
+class FineTuningRecipe(PaperRecipe):
+    """Section 4.1 of the fractal paper: Adam at one rate, which is the default of Keras."""
+
+    aggregation: str = "independent"
+    epochs: int = 200
+    batch: int = 32
+
+    def optimizers(self, scorer: Scorer) -> list[Optimizer]:
+        return [torch.optim.Adam(scorer.parameters(), lr=1e-3)]
+
+    def rate(self, done: float) -> float:
+        return 1
 
 
 Recipe = PaperRecipe | QuickRecipe

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from smallsight.parallel import batches
 from smallsight.patches.pyramid import Level, ScorePyramid
-from smallsight.pixels import Array, to_grey, to_unit
+from smallsight.pixels import Array, to_planes
 
+M = TypeVar("M", bound=nn.Module)
 BATCH_PIXELS = 1 << 13  # on a CPU; more would leave the cache
 
 
@@ -77,21 +78,14 @@ class Scorer(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def place(self) -> None:
-        """Move to the GPU if there is one, in the memory layout that convolutions like."""
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.to(device)
-        for parameter in self.parameters():
-            if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
-
-def to_planes(image: Array, channels: int) -> Array:
-    """Shape (H, W, channels), from 0 to 1. It takes bytes, or floats that are in that range."""
-    unit = image if image.dtype == np.float32 else to_unit(image)
-    if channels == 1 or unit.ndim == 2:
-        return np.broadcast_to(to_grey(unit)[..., None], (*unit.shape[:2], channels))
-    return unit
+def place(module: M) -> M:
+    """Move to the GPU if there is one, in the memory layout that convolutions like."""
+    module.to("cuda" if torch.cuda.is_available() else "cpu")
+    for parameter in module.parameters():
+        if parameter.ndim == 4:
+            parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+    return module
 
 
 def to_batch(images: Sequence[Array], scorer: Scorer) -> Tensor:
@@ -106,10 +100,17 @@ def centred(images: Tensor) -> Tensor:
 
 
 def tensors_of(module: nn.Module) -> dict[str, Array]:
-    return {name: value.detach().cpu().numpy() for name, value in module.state_dict().items()}
+    """Filters that half precision holds exactly are given in it."""
+    tensors = {name: value.detach().cpu() for name, value in module.state_dict().items()}
+    return {
+        name: (
+            value.half() if value.ndim == 4 and value.half().float().equal(value) else value
+        ).numpy()
+        for name, value in tensors.items()
+    }
 
 
 def load_tensors(module: nn.Module, tensors: dict[str, Array]) -> None:
-    module.load_state_dict(
-        {name: torch.from_numpy(np.array(value)) for name, value in tensors.items()}
-    )
+    """Give a module its weights, and make it ready to run."""
+    module.load_state_dict({name: torch.tensor(value) for name, value in tensors.items()})
+    place(module.eval())

@@ -1,10 +1,8 @@
-"""Networks whose every output cell depends on one square of a photo.
+"""The network that learns photos from scratch. Every output cell depends on one square of pixels.
 
 Cell ``j`` of a level covers the pixels from ``j * stride`` to ``j * stride + size``, and a level
 has just the cells that fit in the input.
 """
-
-from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
@@ -19,26 +17,13 @@ STAGES = {
 DARK = 0.03  # added before the logarithm, so that noise in the shadows does not dominate
 
 
-class Trunk(nn.Module, ABC):
-    sizes: list[int]
-    strides: list[int]
-    widths: list[int]
-
-    @abstractmethod
-    def forward(self, images: Tensor) -> list[Tensor]:
-        """The features of each level, from pixels between 0 and 1."""
-
-    def filters(self) -> list[Tensor]:
-        return []
-
-
-class ScratchTrunk(Trunk):
+class ScratchTrunk(nn.Module):
     """Unpadded convolutions on log brightness, in which exposure is only an offset."""
 
     def __init__(self, largest: int, channels: int) -> None:
         super().__init__()
         self.sizes = [size for size in STAGES if size <= largest]
-        self.strides, self.widths, stride = [], [], 1
+        self.strides, self.widths, stride = list[int](), list[int](), 1
         self.stages = nn.ModuleList()
         for size in self.sizes:
             layers: list[nn.Module] = []
@@ -49,10 +34,11 @@ class ScratchTrunk(Trunk):
             self.stages.append(nn.Sequential(*layers))
             self.strides.append(stride)
             self.widths.append(channels)
-        first = self._convolutions()[0].data  # most start as detectors of contrast
-        first[2:] -= first[2:].mean(dim=(2, 3), keepdim=True)
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        if self.training:  # all but two of the first filters stay detectors of contrast
+            first = self._convolutions()[0].data[2:]
+            first -= first.mean(dim=(2, 3), keepdim=True)
         features = [torch.log(images.clamp(min=0) + DARK) + 1]
         for stage in self.stages:
             features.append(stage(features[-1]))

@@ -4,13 +4,13 @@ A patch's sub-patches are those of the next smaller size that lie within it: nin
 two pixels apart. A recognizable patch of the smallest size has none, and so is a cMIRC.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 
-from smallsight.patches.pyramid import Box, Level, ScorePyramid
-from smallsight.patches.recognizability import patch_confidence, q_locally_recognizable
+from smallsight.patches.pyramid import Box, Level
 from smallsight.pixels import Array
 
 
@@ -45,21 +45,20 @@ class Cmirc(Box):
         return [Box(*parts.level.place(*cell), float(parts.confidence[cell])) for cell in cells]
 
 
-def find_cmircs(pyramid: ScorePyramid, label: int, false_scores: Array, q: float) -> list[Cmirc]:
-    """All of them: smallest first, and the most confident first within a size."""
+def find_cmircs(levels: Iterable[tuple[Level, Array, Array]]) -> list[Cmirc]:
+    """From each level with its patches' confidences, and which of them are recognizable.
+
+    They come smallest first, and the most confident first within a size. A confidence is NaN where
+    the patch was not scored, and no patch around that one can then be called minimal.
+    """
     found: list[Cmirc] = []
     below: tuple[Level, Array, Array] | None = None
-    for level, false in zip(pyramid, false_scores, strict=True):
-        confidence = patch_confidence(level.scores, label, false)
-        minimal = recognized = q_locally_recognizable(level.scores, label, false, q)
+    for level, confidence, recognized in levels:
+        minimal = recognized
         parts = drops = None
         if below is not None and recognized.any():
-            rows, columns = (
-                _within(level.rows, below[0].rows),
-                _within(level.columns, below[0].columns),
-            )
-            parts = _Parts(below[0], below[1], rows, columns)
-            minimal = recognized & ~parts.best(below[2])
+            parts = _Parts(below[0], below[1], *sub_patches(level, below[0]))
+            minimal = recognized & ~parts.best(below[2] | np.isnan(below[1]))
             drops = confidence - parts.best(parts.confidence)
         order = np.argsort(-confidence[minimal], kind="stable")
         for row, column in np.argwhere(minimal)[order].tolist():
@@ -90,6 +89,11 @@ def without_overlaps(cmircs: list[Cmirc]) -> list[Cmirc]:
         if all(2 * each.overlap(other) <= other.width * other.height for other in kept):
             kept.append(each)
     return kept
+
+
+def sub_patches(level: Level, below: Level) -> tuple[Array, Array]:
+    """For each row of a level, the rows of the level below that lie in it; and for each column."""
+    return _within(level.rows, below.rows), _within(level.columns, below.columns)
 
 
 def _within(outer: Array, inner: Array) -> Array:

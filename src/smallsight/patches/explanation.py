@@ -1,5 +1,6 @@
 """All that a score pyramid says about one image and one class."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from smallsight.patches.aggregation import AGGREGATIONS
 from smallsight.patches.cmirc import Cmirc, find_cmircs, without_overlaps, without_shifts
 from smallsight.patches.mrp import RULES, Drop, maximal_drop, minimal_level
 from smallsight.patches.pyramid import Box, Level, ScorePyramid
+from smallsight.patches.ullman import Node
 from smallsight.pixels import Array
 from smallsight.probability import softmax
 
@@ -54,6 +56,11 @@ class Criteria:
 class Explanation:
     """The minimal patches of one image for the class ``label``, by default the predicted one."""
 
+    proven = True
+    """Whether enough patches were scored to be sure that the MRP's size is the smallest."""
+    mircs: list[Node] | None = None
+    """Ullman's MIRCs, where they were looked for."""
+
     def __init__(
         self,
         pyramid: ScorePyramid,
@@ -76,10 +83,13 @@ class Explanation:
         self.confidence = self.probabilities[:, self.index]
         self.right = self.image_scores.argmax(axis=1) == self.index
         self.is_normal = self.index == reading.normal
-        self._minimal = None if self.is_normal else minimal_level(self.right, criteria.rule)
 
     def __repr__(self) -> str:
         return f"Explanation(label={self.label!r}, mrp={self.mrp}, {len(self.cmircs)} cMIRCs)"
+
+    @property
+    def _minimal(self) -> int | None:
+        return None if self.is_normal else minimal_level(self.right, self.criteria.rule)
 
     @property
     def confidence_by_size(self) -> dict[int, float]:
@@ -118,7 +128,7 @@ class Explanation:
     def cmircs(self) -> list[Cmirc]:
         if self.is_normal:
             return []
-        return find_cmircs(self.pyramid, self.index, self.reading.false_scores, self.criteria.q)
+        return find_cmircs(self._judged_levels())
 
     @cached_property
     def distinct_cmircs(self) -> list[Cmirc]:
@@ -159,9 +169,13 @@ class Explanation:
 
     def heat_map(self, size: int) -> Array:
         """Each patch's confidence, as (rows, columns): in any defect, where a class is normal."""
+        if self.reading.normal is None:
+            return self.patch_confidence(size)
+        return 1 - softmax(self._level(size).scores)[..., self.reading.normal]
+
+    def patch_confidence(self, size: int) -> Array:
+        """Each patch's confidence in the class, as (rows, columns)."""
         scores = self._level(size).scores
-        if self.reading.normal is not None:
-            return 1 - softmax(scores)[..., self.reading.normal]
         return recognizability.patch_confidence(scores, self.index, self._false_scores(size))
 
     def recognizable(self, size: int, kind: str = "q-local") -> Array:
@@ -186,6 +200,7 @@ class Explanation:
             "label": self.label,
             "predicted": self.predicted,
             "mrp": mrp and mrp.as_dict(),
+            "proven": self.proven,
             "evidence": evidence and evidence.as_dict(),
             "unrecognizable": smaller and smaller.as_dict(),
             "note": self.note,
@@ -193,7 +208,12 @@ class Explanation:
             "confidence_by_size": {s: round(c, 6) for s, c in self.confidence_by_size.items()},
             "cmircs_without_shifts": len(self.distinct_cmircs),
             "cmircs": cmircs,
+            **({} if self.mircs is None else {"mircs": [each.as_dict() for each in self.mircs]}),
         }
+
+    def _judged_levels(self) -> Iterator[tuple[Level, Array, Array]]:
+        for level in self.pyramid:
+            yield level, self.patch_confidence(level.size), self.recognizable(level.size)
 
     def _level(self, size: int) -> Level:
         require_choice("size", size, self.sizes)

@@ -20,6 +20,7 @@ STYLE: dict[Any, Any] = {
     "font.size": 10,
     "legend.fontsize": 9,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.fonttype": "none",  # the viewer draws the text, in whatever script it is
     "svg.hashsalt": "smallsight",
     "text.parse_math": False,  # a class may be called "$5"

@@ -7,6 +7,7 @@ import numpy as np
 
 from smallsight.evaluation.exhibits import Exhibit
 from smallsight.outputs import PathLike
+from smallsight.patches.ullman import NAMES, Node
 from smallsight.pixels import Array
 from smallsight.report import pictures
 from smallsight.report.page import short_names, write_page
@@ -17,7 +18,7 @@ MOST_CMIRCS = 12  # more outlines would hide the picture
 def write_explanations(path: PathLike, exhibits: Sequence[Exhibit], total: int, model: str) -> None:
     names = short_names([each.path for each in exhibits])
     cards = [
-        card(each, number) | {"name": names[number], "steps": _steps(each)}
+        card(each, number) | {"name": names[number], "steps": _steps(each), "tree": _tree(each)}
         for number, each in enumerate(exhibits)
     ]
     write_page(
@@ -64,6 +65,17 @@ def _steps(exhibit: Exhibit) -> list[dict[str, Any]]:
             }
         )
     return steps
+
+
+def _tree(exhibit: Exhibit) -> list[list[tuple[Node, str, str]]]:
+    """A row for each generation: the crop and its descendants, each with a name and a picture."""
+    return [
+        [
+            (each, name, pictures.picture_url(pictures.to_bytes(view)))
+            for each, name, view in zip((node, *node.descendants), ("", *NAMES), views, strict=True)
+        ]
+        for node, views in exhibit.tree
+    ]
 
 
 def _centres(spans: Array, size: int) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from smallsight.pixels import Array
 
 DIMENSION_RANGE = (1.5, 2.5)  # one scale for all maps, so that they can be compared
+UNSCORED = 190
 DIMENSION_COLOURS = ((8, 70, 250, 225, 100), (40, 140, 250, 100, 0), (95, 205, 250, 60, 20))
 
 
@@ -49,11 +50,12 @@ def heat_colours(confidence: Array) -> Array:
 
 
 def heat_picture(confidence: Array, side: int = 128) -> Array:
-    """A large map is shrunk by taking maxima, so that one hot cell stays in sight."""
+    """A large map is shrunk by taking maxima, so that one hot cell stays in sight. NaN is grey."""
     factor = -(-max(confidence.shape) // side)
     for axis in (0, 1):
-        confidence = np.maximum.reduceat(confidence, range(0, confidence.shape[axis], factor), axis)
-    return heat_colours(confidence)
+        confidence = np.fmax.reduceat(confidence, range(0, confidence.shape[axis], factor), axis)
+    colours = heat_colours(np.nan_to_num(confidence))
+    return np.where(np.isnan(confidence)[..., None], np.uint8(UNSCORED), colours)
 
 
 def heat_scale_url() -> str:

@@ -1,0 +1,37 @@
+"""Compare trained models on the same labelled images."""
+
+import argparse
+import json
+
+from smallsight.cli.results import DATA_HELP, add_result_options
+from smallsight.cli.tables import print_table
+from smallsight.cli.terminal import Skipped, say
+from smallsight.outputs import check_outputs
+from smallsight.text import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("models", metavar="MODEL", nargs="+", help="files written by train")
+    add_result_options(parser)
+
+
+def run(options: argparse.Namespace, skipped: Skipped) -> None:
+    from smallsight.data.labelled import read_test_data
+    from smallsight.evaluation.comparison import compare
+    from smallsight.report.comparison import model_rows, pair_rows, write_comparison
+
+    data = read_test_data(options.data)
+    check_outputs([options.report], [options.data, *options.models, *data.paths])
+    result = compare(options.models, data, skipped)
+    if options.json:
+        print(json.dumps(result.as_dict() | {"skipped_images": skipped.count}))
+    else:
+        print(*map(printable, result.findings), sep="\n", end="\n\n")
+        print_table(model_rows(result))
+        if result.pairs:
+            print()
+            print_table(pair_rows(result))
+    if options.report:
+        write_comparison(options.report, result)
+        say(f"wrote the report to {options.report}")

@@ -1,0 +1,48 @@
+"""Test a model on the minimal images of people: how far its confidence falls on their parts."""
+
+import argparse
+import json
+
+from smallsight.cli.outside import add_model_arguments, model_of
+from smallsight.cli.tables import print_table
+from smallsight.cli.terminal import Skipped
+from smallsight.errors import InputError
+from smallsight.text import decimal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a folder with a folder of minimal images for each class")
+    add(
+        "--match",
+        action="append",
+        default=[],
+        metavar="FOLDER=CLASS",
+        help="a class of the model that a folder shows; repeat it for more (default: by name)",
+    )
+    add("--json", action="store_true", help="print JSON")
+
+
+def run(options: argparse.Namespace, skipped: Skipped) -> None:
+    from smallsight.data.labelled import read_test_data
+    from smallsight.evaluation.minimal_images import minimal_image_drops
+
+    meanings: dict[str, list[str]] = {}
+    for folder, _, name in (each.partition("=") for each in options.match):
+        if not name:
+            raise InputError(f"--match takes FOLDER=CLASS; got {folder!r}")
+        meanings.setdefault(folder, []).append(name)
+    drops = minimal_image_drops(model_of(options), read_test_data(options.data), meanings, skipped)
+    results = {folder: each.as_dict() for folder, each in drops.items()}
+    if options.json:
+        print(json.dumps(results))
+        return
+    rows = [("Folder", "Images", "Mean drop", "Largest", "Recognized", "Their mean drop")]
+    for folder, each in results.items():
+        mean, most, own = (
+            decimal(each[key])
+            for key in ("mean_drop", "largest_drop", "mean_drop_where_recognized")
+        )
+        rows.append((folder, f"{each['images']:,}", mean, most, f"{each['recognized']:,}", own))
+    print_table(rows)

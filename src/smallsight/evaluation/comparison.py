@@ -1,0 +1,180 @@
+"""Several models on the same images: their scores, costs, agreement and ensembles."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smallsight.data.fingerprint import fingerprint
+from smallsight.data.groups import find_groups
+from smallsight.data.images import OnError, map_images
+from smallsight.data.labelled import LabelledSet
+from smallsight.errors import ImageError, InputError
+from smallsight.evaluation.assessment import label_numbers
+from smallsight.evaluation.metrics import Scores, difference_p
+from smallsight.models.loading import load
+from smallsight.pixels import Array
+
+SIGNIFICANT = 0.05
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    description: str
+    scores: Scores
+    training_seconds: float | None
+    seconds_an_image: float
+    """From the file to the answer, on all cores."""
+    file_bytes: int
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: str
+    second: str
+    agreement: float
+    """The share of images on which they give the same answer."""
+    difference: float
+    """The first's accuracy less the second's."""
+    p: float
+    """By McNemar's test, with Holm's correction for the number of pairs."""
+    ensemble_accuracy: float
+    either_right: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    data: LabelledSet
+    entrants: list[Entrant]
+
+    @property
+    def best(self) -> Entrant:
+        return max(self.entrants, key=lambda each: each.scores.accuracy)
+
+    @cached_property
+    def agreement(self) -> Array:
+        """Figure 5."""
+        answers = np.array([each.scores.predictions for each in self.entrants])
+        return (answers[:, None] == answers).mean(axis=2)
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        both = list(combinations(self.entrants, 2))
+        raw = np.array(
+            [difference_p(a.scores.hits, b.scores.hits, a.scores.groups) for a, b in both]
+        )
+        order, corrected = np.argsort(raw), np.empty(len(raw))
+        corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+        return [
+            Pair(
+                a.name,
+                b.name,
+                float((a.scores.predictions == b.scores.predictions).mean()),
+                a.scores.accuracy - b.scores.accuracy,
+                min(float(p), 1),
+                float(_ensemble_hits([a, b]).mean()),
+                float((a.scores.hits | b.scores.hits).mean()),
+            )
+            for (a, b), p in zip(both, corrected, strict=True)
+        ]
+
+    @cached_property
+    def ensemble(self) -> dict[str, float]:
+        """The mean of all the models' probabilities, against the best single model."""
+        hits, best = _ensemble_hits(self.entrants), self.best.scores
+        p = difference_p(hits, best.hits, best.groups)
+        return {"accuracy": float(hits.mean()), "gain": float(hits.mean()) - best.accuracy, "p": p}
+
+    @property
+    def findings(self) -> list[str]:
+        best, ensemble = self.best, self.ensemble
+        if len(self.entrants) == 1:
+            return [best.scores.verdict]
+        own = [pair for pair in self.pairs if best.name in (pair.first, pair.second)]
+        close = [p.second if p.first == best.name else p.first for p in own if p.p >= SIGNIFICANT]
+        lead = (
+            f"Its lead over {', '.join(close)} could be chance."
+            if close
+            else "Its lead over every other model is significant."
+        )
+        sure = "is significant" if ensemble["p"] < SIGNIFICANT else "could be chance"
+        return [
+            f"{best.name} is the most accurate, at {best.scores.accuracy:.1%} of "
+            f"{len(self.data):,} images. {lead}",
+            f"Averaging all the models gives {ensemble['accuracy']:.1%}; the difference of "
+            f"{100 * ensemble['gain']:+.1f} points {sure}.",
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        keys = ("accuracy", "accuracy_interval", "balanced_accuracy", "f1", "auroc")
+        models = [
+            {key: value for key, value in vars(each).items() if key != "scores"}
+            | {key: value for key, value in each.scores.as_dict().items() if key in keys}
+            for each in self.entrants
+        ]
+        return {
+            "images": len(self.data),
+            "majority_accuracy": self.best.scores.majority_accuracy,
+            "findings": self.findings,
+            "models": models,
+            "agreement": self.agreement.tolist(),
+            "pairs": [vars(pair) | {"significant": pair.p < SIGNIFICANT} for pair in self.pairs],
+            "ensemble": self.ensemble,
+        }
+
+
+def compare(files: Sequence[str], data: LabelledSet, on_error: OnError | None = None) -> Comparison:
+    """Score saved models on the images that all of them can take."""
+    models = [load(file) for file in files]
+    classes = [str(name) for name in models[0].classes_]
+    for file, model in zip(files, models, strict=True):
+        if sorted(map(str, model.classes_)) != sorted(classes):
+            raise InputError(
+                f"{file} and {files[0]} have different classes, and cannot be compared"
+            )
+    labels = label_numbers(data.labels, np.array(classes))
+    prints = dict(map_images(fingerprint, data.paths, "Reading images", on_error))
+    kept, results, times = list(prints), [], []
+    for model in models:
+        paths = [data.paths[index] for index in kept]
+        list(model.stream(model.probabilities, paths[:1], lambda _: None))  # to warm up
+        start = time.perf_counter()
+        results.append(
+            {kept[i]: row for i, row in model.stream(model.probabilities, paths, on_error)}
+        )
+        times.append((time.perf_counter() - start) / max(len(paths), 1))
+        kept = list(results[-1])
+    if not kept:
+        raise ImageError("there is no image that all the models can take")
+    data, labels = data.take(kept), labels[kept]
+    groups, entrants = find_groups([prints[index] for index in kept], labels, data.groups), []
+    for name, file, model, rows, each in zip(
+        _names(files), files, models, results, times, strict=True
+    ):
+        chances = np.array([rows[index] for index in kept])
+        places = np.array([classes.index(str(own)) for own in model.classes_])
+        answers = places[model.policy.decide(chances)]
+        scores = Scores(classes, labels, chances[:, np.argsort(places)], answers, groups)
+        size = Path(file).stat().st_size
+        entrants.append(Entrant(name, model.describe(), scores, model.training_seconds, each, size))
+    return Comparison(data, entrants)
+
+
+def _ensemble_hits(entrants: Sequence[Entrant]) -> Array:
+    chances = np.mean([each.scores.probabilities for each in entrants], axis=0)
+    return chances.argmax(axis=1) == entrants[0].scores.labels
+
+
+def _names(files: Sequence[str]) -> list[str]:
+    """As short as tells them apart."""
+    paths = [Path(file).absolute() for file in files]
+    for names in ([p.stem for p in paths], [f"{p.parent.name}/{p.name}" for p in paths]):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{number}: {path.stem}" for number, path in enumerate(paths, 1)]

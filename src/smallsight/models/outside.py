@@ -1,0 +1,198 @@
+"""Any model that scores whole images, as one thing that can be asked about crops."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smallsight.data.preprocessing import Preprocessing
+from smallsight.errors import InputError, require_extra
+from smallsight.models.base import Model
+from smallsight.models.loading import load
+from smallsight.parallel import batches
+from smallsight.pixels import Array, at_depth, compactly, resize
+
+BATCH_PIXELS = 8 * 224 * 224
+LEAST_PROBABILITY = 1e-12
+
+
+@dataclass
+class WholeImageModel:
+    name: str
+    run: Callable[[Sequence[Array]], Any]
+    """From crops of one shape to whatever the model gives."""
+    size: Sequence[int] | None = None
+    """To which crops are resized, if they are."""
+    classes: list[Any] | None = None
+    name_classes: Callable[[int], list[Any] | None] | None = None
+    white: float | None = None
+    cost: float = 1.0
+    """Of a pixel, against a deep network's."""
+    _gives_probabilities: bool | None = field(default=None, init=False)
+
+    def read(self, image: Array) -> Array:
+        return compactly(at_depth(image, self.white)) if image.dtype != np.uint8 else image
+
+    def pixels(self, image: Array) -> int:
+        """That one call takes, at the most."""
+        return int(np.prod(self.size or image.shape[:2]))
+
+    def __call__(self, crops: Sequence[Array]) -> Array:
+        """Log-probabilities of shape (crops, classes)."""
+        most = int(np.clip(BATCH_PIXELS // self.pixels(crops[0]), 1, 256))
+        return np.concatenate(
+            [self._logs(self.run(some), len(some)) for some in batches(crops, most)]
+        )
+
+    def class_list(self, image: Array) -> list[Any]:
+        """Indices, where neither the model nor the user has names."""
+        if self._gives_probabilities is None or self.classes is None:
+            self([image])
+        return list(self.classes or ())
+
+    def _logs(self, output: Any, count: int) -> Array:
+        scores = _as_scores(output, count, self.name)
+        could_be = bool(((scores >= 0) & (scores <= 1 + 1e-3)).all()) and (
+            scores.shape[1] == 1 or bool(np.allclose(scores.sum(axis=1), 1, atol=0.02))
+        )
+        if self._gives_probabilities and not could_be:
+            raise _MisreadError
+        if self._gives_probabilities is None:
+            self._gives_probabilities = could_be
+        if scores.shape[1] == 1:  # the second of two classes
+            scores = np.hstack([1 - scores if self._gives_probabilities else 0 * scores, scores])
+        if self._gives_probabilities:
+            scores = np.log(scores.clip(LEAST_PROBABILITY))
+        if self.classes is None:
+            named = self.name_classes and self.name_classes(scores.shape[1])
+            self.classes = named or list(range(scores.shape[1]))
+        if len(self.classes) != scores.shape[1]:
+            raise InputError(
+                f"{self.name} gives {scores.shape[1]} scores, and there are {len(self.classes)} "
+                "class names"
+            )
+        return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+
+    def with_reading(self, work: Callable[[], Any]) -> Any:
+        """Logits can look like probabilities at first. Once they show otherwise, start again."""
+        try:
+            return work()
+        except _MisreadError:
+            self._gives_probabilities = False
+            return work()
+
+
+class _MisreadError(Exception):
+    pass
+
+
+def _as_scores(output: Any, count: int, name: str) -> Array:
+    wanted = f"{name} must give logits or probabilities of shape (images, classes)"
+    if isinstance(output, dict):
+        output = output.get("logits", next(iter(output.values()), None))
+    if isinstance(output, tuple) and output and np.ndim(output[0]):
+        output = output[0]
+    try:
+        scores = np.asarray(output.detach().cpu().double() if hasattr(output, "detach") else output)
+    except ValueError as error:
+        raise InputError(f"{wanted}; got rows of different lengths") from error
+    if scores.dtype.kind not in "fiub" or (scores.dtype.kind != "f" and scores.ndim < 2):
+        raise InputError(f"{wanted}; got {type(output).__name__} of {scores.dtype}, such as labels")
+    if (
+        scores.shape[:1] != (count,)
+        or not scores.size
+        or np.sum(np.array(scores.shape[1:]) > 1) > 1
+    ):
+        raise InputError(f"{wanted}; got shape {scores.shape} for {count} image(s)")
+    scores = scores.reshape(count, -1).astype(float)
+    if np.isnan(scores).any() or (scores == np.inf).any():
+        raise InputError(f"{wanted}; got NaN or infinity")
+    return scores.clip(-1e30)
+
+
+def open_model(
+    source: Any, classes: Sequence[Any] | None = None, **given: Any
+) -> Model | WholeImageModel:
+    """One of ours as it is, and any other wrapped. ``given`` is ``size``, ``mean`` and ``std``."""
+    found = _open(getattr(source, "model_", source), given)
+    if isinstance(found, Model):
+        if classes is not None or any(value is not None for value in given.values()):
+            raise InputError("a smallsight model has its own classes and preprocessing; give none")
+    elif classes is not None:
+        if isinstance(classes, str) or len(set(map(str, classes))) != len(classes):
+            raise InputError("classes must be a list of different names, in the model's order")
+        found.classes = list(classes)
+    return found
+
+
+def _open(source: Any, given: dict[str, Any]) -> Model | WholeImageModel:
+    if isinstance(source, Model | WholeImageModel):
+        return source
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and Path(source).suffix.lower() == ".onnx":
+        require_extra("onnxruntime", "onnx", "an ONNX model")
+        from smallsight.models.onnx_file import OnnxFile
+
+        file = OnnxFile(Path(source), given)
+        return WholeImageModel(Path(source).name, file, file.preprocessing.size, file.classes)
+    if str(source).startswith("timm:") if is_path else hasattr(source, "named_modules"):
+        require_extra("torch", "torch", "a timm network")
+        from smallsight.nets.guest import Guest
+
+        guest = Guest(source, **given)
+        size = guest.preprocessing.size
+        return WholeImageModel(guest.name, guest.scores, size, name_classes=guest.class_names)
+    if is_path:
+        return load(source)
+    if not callable(source):
+        raise InputError(
+            "expected a trained model, its path, 'timm:NAME', a torch module or a function; "
+            f"this {type(source).__name__} holds none"
+        )
+    way = Preprocessing().overruled(**given)
+    return WholeImageModel(
+        getattr(source, "__name__", "the function"), _Function(source, way), way.size
+    )
+
+
+@dataclass(frozen=True)
+class _Function:
+    """Gets one array (N, H, W) or (N, H, W, 3): bytes for an 8-bit image, or floats from 0 to 1."""
+
+    function: Callable[[Array], Any]
+    way: Preprocessing
+
+    def __call__(self, crops: Sequence[Array]) -> Any:
+        is_plain = (self.way.mean, self.way.std) == (Preprocessing.mean, Preprocessing.std)
+        if is_plain:
+            batch = np.stack([resize(crop, *(self.way.size or crop.shape[:2])) for crop in crops])
+        else:
+            batch = np.stack(list(map(self.way, crops)))
+        try:
+            return self.function(batch)
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise InputError(
+                f"the function cannot take a batch of shape {batch.shape}; if it needs images of "
+                f"one size, give that size. It failed with: {error}"
+            ) from error
+
+
+@dataclass(frozen=True)
+class _Ours:
+    model: Model
+
+    def __call__(self, crops: Sequence[Array]) -> Array:
+        least = self.model.smallest_side
+        enlarged = (resize(crop, *np.maximum(crop.shape[:2], least)) for crop in crops)
+        return np.array(list(self.model.probabilities(map(self.model.prepare, enlarged))))
+
+
+def as_whole(model: Model | WholeImageModel) -> WholeImageModel:
+    if isinstance(model, WholeImageModel):
+        return model
+    size = getattr(getattr(model, "preprocessing", None), "size", None)
+    names, cost = model.classes_.tolist(), 1 if size else 1 / 16
+    return WholeImageModel(model.describe(), _Ours(model), size, names, None, model.white, cost)

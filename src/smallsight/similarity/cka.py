@@ -1,0 +1,85 @@
+"""Centred kernel alignment (fractal paper, equation 1; Kornblith et al. 2019)."""
+
+from typing import Any
+
+import numpy as np
+
+from smallsight.errors import InputError, require_choice
+from smallsight.pixels import Array
+from smallsight.similarity.gram import Gram, as_rows, double_centred, pairs
+
+SIGMA = 0.8
+FEWEST_SAMPLES = 4
+
+
+def cka(
+    x: Any, y: Any, kernel: str = "linear", *, debiased: bool = True, sigma: float = SIGMA
+) -> float:
+    """The alignment of two representations of the same samples: 1 for alike, 0 for unrelated.
+
+    Parameters
+    ----------
+    x, y
+        Arrays or tensors of shape (samples, features). Further axes count as features.
+    kernel
+        ``"linear"`` or ``"rbf"``.
+    debiased
+        Use the unbiased HSIC of Song et al. (2012), which may be slightly negative. The paper's
+        plain estimator gives unrelated data nearly 1 where features outnumber samples.
+    sigma
+        The RBF kernel's width, as a fraction of the median distance between samples.
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 100, 5000))
+    >>> round(cka(x, 3 * x + 1), 3), abs(cka(x, y)) < 0.05, cka(x, y, debiased=False) > 0.9
+    (1.0, True, True)
+    """
+    require_choice("kernel", kernel, ("linear", "rbf"))
+    if not sigma > 0:
+        raise InputError(f"sigma must be a fraction above 0; got {sigma!r}")
+    x, y = as_rows(x, y, FEWEST_SAMPLES)
+    if kernel == "linear" and max(x.shape[1], y.shape[1]) < len(x):
+        return _from_features(x, y, debiased)
+    one, other = (
+        alignment_vector(Gram.of(rows), debiased, sigma if kernel == "rbf" else None)
+        for rows in (x, y)
+    )
+    return float(np.clip(one @ other, -1, 1))
+
+
+def alignment_vector(gram: Gram, debiased: bool = True, sigma: float | None = None) -> Array:
+    """A vector whose inner product with another's is their CKA. ``sigma`` makes the kernel RBF."""
+    matrix, count = (gram.products if sigma is None else _rbf(gram, sigma)), len(gram)
+    if not debiased:
+        return matrix.ravel() / (np.linalg.norm(matrix) or 1)
+    # U-centring (Szekely and Rizzo 2014), for a matrix whose rows already sum to 0.
+    own = matrix.diagonal() / (count - 2) - matrix.trace() / (2 * (count - 1) * (count - 2))
+    vector = (matrix + own + own[:, None]).ravel()[pairs(count)]
+    energy = float(vector @ vector)
+    if energy <= 1e-12 * np.vdot(matrix, matrix):  # all samples lie equally far apart
+        return np.zeros_like(vector)
+    if sigma is None:
+        energy = max(energy - gram.noise * matrix.trace() ** 2 / 2, energy / 4)
+    return vector / energy**0.5
+
+
+def _rbf(gram: Gram, sigma: float) -> Array:
+    apart = gram.distances.ravel()[pairs(len(gram))]
+    width = sigma * (np.median(apart) or apart.mean() or 1)
+    return double_centred(np.expm1(-0.5 * (gram.distances / width) ** 2))
+
+
+def _from_features(x: Array, y: Array, debiased: bool) -> float:
+    """The same for many samples of few features, without a matrix of samples by samples."""
+    count = len(x)
+    x, y = (np.subtract(rows, rows[0], dtype=float) for rows in (x, y))
+    x, y = ((rows - rows.mean(axis=0)) / (abs(rows).max() or 1) for rows in (x, y))
+
+    def hsic(a: Array, b: Array) -> float:
+        plain, own_a, own_b = float(((a.T @ b) ** 2).sum()), (a * a).sum(1), (b * b).sum(1)
+        bias = (count * own_a @ own_b - own_a.sum() * own_b.sum() / (count - 1)) / (count - 2)
+        return plain - bias * debiased if abs(plain - bias * debiased) > 1e-12 * plain else 0.0
+
+    scale = hsic(x, x) * hsic(y, y)
+    return float(np.clip(hsic(x, y) / scale**0.5, -1, 1)) if scale > 0 else 0.0

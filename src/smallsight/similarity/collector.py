@@ -1,0 +1,164 @@
+"""Gathering a wide representation a batch at a time, in bounded space.
+
+One that is too wide is folded to ``width`` values with random signs (a count sketch, Charikar et
+al. 2002). That keeps inner products unbiased, and adds a variance of 1 / width to their cosines.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import overload
+
+import numpy as np
+
+from smallsight.compiling import compiled
+from smallsight.data.shelf import Shelf
+from smallsight.errors import InputError
+from smallsight.parallel import batches
+from smallsight.pixels import Array
+from smallsight.similarity.gram import Gram, pairs
+
+log = logging.getLogger(__name__)
+
+WIDTHS = (4093, 8191, 16381, 32749, 65521)  # primes, so that no channel folds onto itself
+USUAL_VALUES = 500_000_000  # kept in a pass; the width is chosen to fit them
+MOST_VALUES = 3_000_000_000  # of two bytes each; more take another pass
+IN_MEMORY = 128 << 20
+BLUR = 0.05  # the share of a Gram matrix's energy that may be the sketch's noise
+WIDENINGS = 2  # each by a factor of 8
+
+
+@dataclass(frozen=True)
+class Grams(Sequence[Gram]):
+    """Named Gram matrices, kept on a shelf. Several names may share one."""
+
+    names: list[str]
+    places: list[int]
+    shelf: Shelf
+    noises: list[float]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @overload
+    def __getitem__(self, index: int) -> Gram: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Gram]: ...
+    def __getitem__(self, index: int | slice) -> Gram | Sequence[Gram]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        return Gram(self.shelf[self.places[index]].astype(float), self.noises[self.places[index]])
+
+    def under_names(self, aliases: Mapping[str, str]) -> "Grams":
+        known = dict(zip(self.names, self.places, strict=True))
+        kept = {name: known[source] for name, source in aliases.items() if source in known}
+        return Grams(list(kept), list(kept.values()), self.shelf, self.noises)
+
+    def distinct(self) -> tuple["Grams", Array]:
+        """Each matrix once, and for each name the index of its own among those."""
+        places, first, which = np.unique(self.places, return_index=True, return_inverse=True)
+        names = [self.names[index] for index in first]
+        return Grams(names, places.tolist(), self.shelf, self.noises), which
+
+
+class Collector:
+    """Takes the rows of ``count`` samples. If they all come at once, nothing is sketched."""
+
+    def __init__(self, count: int, width: int, seed: int, shelf: Shelf) -> None:
+        self.count, self.width, self.seed, self.shelf = count, width, seed, shelf
+        self.samples, self._noise = 0, 0.0
+        self._parts: list[tuple[int, float]] = []
+        self._origin: Array | None = None
+        self._whole: Gram | None = None
+
+    def add(self, rows: Array) -> None:
+        self.samples += len(rows)
+        if len(rows) == self.count:
+            self._whole = Gram.of(rows)
+            return
+        if rows.shape[1] > self.width:
+            self._noise = 1 / self.width - 1 / rows.shape[1]
+            rows = sketch(np.ascontiguousarray(rows), self.width, self.seed)
+        # Without its offset, and at a known scale, a row loses nothing that matters in two bytes.
+        self._origin = rows[0].copy() if self._origin is None else self._origin
+        rows = rows - self._origin
+        scale = float(abs(rows).max()) / 30_000 or 1.0
+        self._parts.append((len(self.shelf), scale))
+        with np.errstate(invalid="ignore"):
+            self.shelf.append(np.rint(rows / scale).astype(np.int16))
+
+    def gram(self) -> Gram:
+        if self._whole is not None:
+            return self._whole
+        rows = np.concatenate([self.shelf[at] * np.float32(scale) for at, scale in self._parts])
+        return Gram(Gram.of(rows).products, self._noise)
+
+
+def collect_in_passes(
+    widths: Mapping[str, int], count: int, run: Callable[[dict[str, Collector]], None]
+) -> Grams:
+    """``run`` hands all samples to the collectors that it is given, and may be called again.
+
+    Where samples are nearly unrelated, as noise is, a sketch blurs what little they share. Those
+    representations are then collected again, with wider sketches.
+    """
+    fitting = [w for w in WIDTHS if count * sum(min(p, w) for p in widths.values()) <= USUAL_VALUES]
+    width, left = max(fitting, default=WIDTHS[0]), list(widths)
+    places, shelf, noises = dict[str, int](), Shelf(room=IN_MEMORY), list[float]()
+    for _ in range(WIDENINGS + 1):
+        blurred = []
+        for name, gram in _passes(widths, left, count, width, run):
+            places[name] = len(shelf)
+            shelf.append(gram.products.astype(np.float32))
+            noises.append(gram.noise)
+            blurred += [name] if _is_blurred(gram) else []
+        left, width = blurred, 8 * width + 1
+    if left:
+        log.warning("the images share next to nothing in %s, whose scores are rough", left[0])
+    return Grams(list(places), list(places.values()), shelf, noises)
+
+
+def _passes(
+    widths: Mapping[str, int],
+    names: list[str],
+    count: int,
+    width: int,
+    run: Callable[[dict[str, Collector]], None],
+) -> Iterator[tuple[str, Gram]]:
+    seeds = {name: seed for seed, name in enumerate(widths)}
+    for some in batches(names, len(names), MOST_VALUES, lambda n: count * min(widths[n], width)):
+        shelf = Shelf(room=IN_MEMORY)
+        collectors = {name: Collector(count, width, seeds[name], shelf) for name in some}
+        run(collectors)
+        for name, collector in collectors.items():
+            if collector.samples != count:
+                log.warning("left out %s, which is not there for every image", name)
+            elif np.isfinite((gram := collector.gram()).products).all():
+                yield name, gram
+            else:
+                raise InputError(f"{name} has NaN or infinite values")
+
+
+def _is_blurred(gram: Gram) -> bool:
+    shared = np.mean(gram.products.ravel()[pairs(len(gram))] ** 2)
+    return bool(gram.noise * gram.products.diagonal().mean() ** 2 > BLUR * shared)
+
+
+def sketch(rows: Array, width: int, seed: int) -> Array:
+    """Each fold of ``width`` columns takes its signs from a random place in one long row."""
+    random, folds = np.random.default_rng(seed), -(-rows.shape[1] // width)
+    signs = random.integers(2, size=2 * width, dtype=np.int8).astype(np.float32) * 2 - 1
+    folded = np.zeros((len(rows), width), rows.dtype)
+    _fold(rows, signs, random.choice(width, folds, replace=folds > width), folded)
+    return folded
+
+
+@compiled
+def _fold(rows: Array, signs: Array, starts: Array, folded: Array) -> None:
+    width = folded.shape[1]
+    for sample in range(len(rows)):
+        total = folded[sample]
+        for fold in range(len(starts)):
+            values, own = rows[sample, fold * width : (fold + 1) * width], signs[starts[fold] :]
+            for column in range(len(values)):
+                total[column] += values[column] * own[column]
