@@ -18,8 +18,8 @@ from timing import command, row
 from smallsight.data.labelled import read_test_data
 
 NETWORKS = ("VGG19", "InceptionV3", "ResNet152V2", "DenseNet201")
-SHORT = ("--size", 112, "--epochs", 3)
-METRICS = "cka,cca,pearson,spearman,kendall,plain-cka,plain-cca"
+SHORT = ("--size", 112, "--epochs", 2)
+METRICS = "cka,cca,pearson,spearman,kendall,plain-cka"
 
 
 class Study:

@@ -1,6 +1,6 @@
 """``smallsight train`` with no options, beside frozen networks with a linear probe.
 
-    python benchmarks/inspection.py [--seeds N] [--probes full|speed] FOLDER...
+    python benchmarks/inspection.py FOLDER... [--seeds N...] [--probes full|speed|none]
 
 Each folder holds train.csv and test.csv. ``--probes speed`` only times the frozen networks.
 """
@@ -54,13 +54,14 @@ def probe_accuracy(network: torch.nn.Module, train: LabelledSet, test: LabelledS
 def measure(folder: Path, options: argparse.Namespace, scratch: Path) -> None:
     train, test = (read_test_data(folder / f"{name}.csv") for name in ("train", "test"))
     sample = test.paths[:: len(test) // TIMED_IMAGES][:TIMED_IMAGES]
-    for seed in range(options.seeds):
+    for seed in options.seeds:
         path = scratch / f"{folder.name}-{seed}.safetensors"
         files = ("-o", path, "--report", path.with_suffix(".html"), "--test", folder / "test.csv")
         run = command("train", folder / "train.csv", *files, "--seed", seed, "--json")
         result, model = json.loads(run.output), ss.load(path)
         rate = len(sample) / seconds(lambda model=model: list(model.stream(model.judge, sample)), 3)
         boxes = result["localization"]
+        path.with_suffix(".json").write_text(run.output)
         row(
             folder.name,
             f"{result['kind']}, seed {seed}",
@@ -71,7 +72,7 @@ def measure(folder: Path, options: argparse.Namespace, scratch: Path) -> None:
             f"{run.seconds:.0f} s, {run.megabytes:.0f} MB",
             f"{path.stat().st_size / 1e6:.1f} MB",
         )
-    for name, (architecture, settings) in PROBES.items():
+    for name, (architecture, settings) in PROBES.items() if options.probes != "none" else ():
         full = options.probes == "full"  # time does not depend on the weights
         network = timm.create_model(architecture, full, num_classes=0, **settings).eval()
         rate = len(sample) / seconds(partial(embed, network, sample), 1)
@@ -82,8 +83,8 @@ def measure(folder: Path, options: argparse.Namespace, scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--probes", choices=("full", "speed"), default="full")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
+    parser.add_argument("--probes", choices=("full", "speed", "none"), default="full")
     parser.add_argument("--keep", type=Path, help="a folder for the models and reports")
     options = parser.parse_args()
     row(

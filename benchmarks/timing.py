@@ -12,7 +12,8 @@ from typing import NamedTuple
 LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL, check=True)
+if (done := subprocess.run(sys.argv[1:], stderr=subprocess.PIPE, text=True)).returncode:
+    sys.exit(done.stderr.splitlines()[-1])
 print(time.perf_counter() - start)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """

@@ -1,6 +1,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+from models.make import untrained
 from shapes import marked, parts, textures
 
 import smallsight as ss
@@ -51,6 +52,13 @@ def test_a_blend_with_a_threshold_and_boxes(photo_file, tmp_path):
         place = [box.left, box.top, box.width, box.height]
         assert result["box"].tolist() == (place if found.label == "spot" else [0] * 4)
     assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
+
+
+def test_two_networks_together_on_a_shrunk_image(tmp_path):
+    model, images = untrained("joint", [40, 0], shrink=2), [*PHOTOS[:3], PHOTOS[0][:9, :5]]
+    ss.export_onnx(model, tmp_path / "m.onnx")
+    assert np.ptp(model.predict_proba(images)[:, 0]) > 0.01
+    assert_agree(model, tmp_path / "m.onnx", images)
 
 
 def test_a_model_for_small_images(patch_file, tmp_path):

@@ -12,7 +12,7 @@ from shapes import part, parts, texture
 
 import smallsight as ss
 from smallsight.data import shelf
-from smallsight.models import choosing, schedules
+from smallsight.models import choosing, schedules, transfer
 from smallsight.nets import pretrained, zoo
 from smallsight.nets.joint import JointScorer
 from smallsight.nets.photo import PhotoScorer
@@ -164,10 +164,9 @@ def test_heads_on_a_frozen_network_find_the_defects(network_folder, tmp_path):
 
 def test_both_networks_are_trained_where_one_is_not_enough(network_folder, monkeypatch):
     monkeypatch.setattr(choosing, "GOOD_ENOUGH", 2)
+    monkeypatch.setattr(transfer, "WEAK", 1000)
     monkeypatch.setattr(schedules, "FEWEST_STEPS", 5)
-    fitted = ss.PatchClassifier(network=network_folder, epochs=2).fit(
-        *parts(24, shapes=[(132, 140)])[:2]
-    )
+    fitted = ss.PatchClassifier(network=network_folder, epochs=2).fit(*parts(24)[:2])
     assert all(name in fitted.choice_ for name in ("together", "from scratch", "pretrained"))
 
 

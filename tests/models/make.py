@@ -40,8 +40,9 @@ def record(model):
     return {"labels": labels, "probabilities": chances, "curves": curves}
 
 
-def untrained(scorer, sizes):
-    about = describe(timm.create_model("test_resnet"), 1, 2)
+def untrained(scorer, sizes, shrink=1):
+    torch.manual_seed(0)
+    about = describe(timm.create_model("test_resnet"), shrink, 2)
     built = Design(scorer, sizes, 3, "independent", 0, [1], pretrained=about).build(2)
     design = Design(scorer, built.sizes, 3, "independent", 0, [1], pretrained=about)
     for name, weights in built.named_parameters():

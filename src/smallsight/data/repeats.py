@@ -18,6 +18,7 @@ from smallsight.progress import track
 CROWD_RANK = 21
 STANDS_OUT = 0.2  # a repeated shot is this much more similar than the crowd
 NEAR_COPY = 0.93  # a near copy covers this share of the way from the crowd to identical
+SURE_COPY = 0.99  # wafers cut from one crystal come close to this
 CHANCE = 0.15  # the least that a crowd is taken to reach, since a small set has none
 BLOCK = 256  # patterns compared at a time, so that their products stay in cache
 
@@ -40,7 +41,7 @@ def find_links(prints: Sequence[Fingerprint]) -> Links:
 
 
 def resemble(new: Sequence[Fingerprint], known: Sequence[Fingerprint]) -> tuple[Array, Array]:
-    """Which of the ``new`` images look like a copy of a ``known`` one, and like another shot."""
+    """Which of the ``new`` images are surely copies of ``known`` ones, and which look alike."""
     patterns = np.stack([each.pattern for each in (*known, *new)])
     neighbours, similarity = nearest(patterns, np.arange(len(known), len(patterns)), len(known))
     best, crowd = similarity[:, 0], similarity[:, -1]
@@ -48,7 +49,8 @@ def resemble(new: Sequence[Fingerprint], known: Sequence[Fingerprint]) -> tuple[
     if suspects.any():
         theirs = nearest(patterns, neighbours[suspects, 0], len(known))[1][:, -1]
         crowd[suspects] = np.maximum(crowd[suspects], theirs)
-    return _judge(best, crowd)
+    is_copy = best - crowd > SURE_COPY * (1 - crowd) + 1e-5
+    return is_copy, np.logical_or(*_judge(best, crowd))
 
 
 def _judge(similarity: Array, crowd: Array) -> tuple[Array, Array]:

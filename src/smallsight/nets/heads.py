@@ -54,7 +54,7 @@ class Heads(nn.Module):
     def own_scores(self, cells: Tensor, level: int) -> Tensor:
         """With dropout, from members' cells for each class: (members, N, classes, features)."""
         width, layer = self.widths[level], self.hidden[level]
-        kept = functional.dropout(self.gain[:width].expand(cells.shape[1], 1, -1), DROPOUT)
+        kept = functional.dropout(self.gain[:width].expand(cells.shape[1:]), DROPOUT)
         inputs = (cells - self.centre[:width]) * kept
         first, lift = (each.unflatten(0, (self.members, -1)) for each in layer.parameters())
         hidden = torch.baddbmm(lift[:, None], inputs.flatten(1, 2), first.mT).relu()
@@ -102,7 +102,9 @@ def fit_heads(heads: Heads, views: Views, normal: int | None, steps: int, seed: 
                 each = torch.split(heads(cells, level), counts)
                 best = _best_cells(each, top)
             with torch.enable_grad():
-                scores = heads.own_scores(functional.embedding(best, cells[:, :width].contiguous()), level).unflatten(1, (BATCH, top))
+                scores = heads.own_scores(
+                    functional.embedding(best, cells[:, :width].contiguous()), level
+                ).unflatten(1, (BATCH, top))
                 losses = functional.cross_entropy(
                     (scores.mean(dim=2) * rivals).permute(0, 2, 1),
                     labels.expand(heads.members, -1),

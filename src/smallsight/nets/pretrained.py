@@ -122,9 +122,12 @@ class PretrainedScorer(Scorer):
         probes = torch.zeros(STRIDE, 3, STRIDE, PROBE_WIDTH)
         probes[torch.arange(STRIDE), :, :, columns] = torch.nan
         shrink, self.shrink = self.shrink, 1
-        with torch.no_grad():
-            levels = self.levels(probes)
-        self.shrink, spans = shrink, [(0, STRIDE)]
+        try:
+            with torch.no_grad():
+                levels = self.levels(probes)
+        except RuntimeError as error:
+            raise InputError(f"the layers of {name} are not padded; try resnet18") from error
+        self.shrink, spans = shrink, [(0, STRIDE - 1)]
         for spoilt in (level.isnan().any(dim=1).any(dim=1) for level in levels):
             if spoilt[:, 0].any() or not spoilt.any():
                 raise InputError(
@@ -133,8 +136,8 @@ class PretrainedScorer(Scorer):
                 )
             probe, cell = spoilt.nonzero().T
             offsets = columns[probe] - cell * STRIDE
-            before, after = spans[-1]  # a level's head also reads the levels before it
-            spans.append((max(-int(offsets.min()), before), max(int(offsets.max()) + 1, after)))
+            before, after = spans[-1]  # each patch holds those of the levels before it
+            spans.append((max(-int(offsets.min()), before), max(int(offsets.max()), after) + 1))
         return [level.shape[1] for level in levels], spans[1:]
 
 
@@ -149,7 +152,7 @@ def _early_layers(architecture: str, source: nn.Module | None) -> Any:
     if [levels[index]["reduction"] for index in indices] != list(STRIDES):
         raise InputError(f"{architecture} has no layers at strides 4, 8 and 16; try resnet18")
     body = timm.create_model(architecture, features_only=True, out_indices=indices)
-    *_, last = body.children()
+    last = getattr(body, levels[indices[-1]]["module"].replace(".", "_"), None)
     if isinstance(last, nn.Sequential) and len(set(map(type, last))) == 1:
         del last[1:]
     if source is not None:

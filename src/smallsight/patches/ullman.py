@@ -20,6 +20,8 @@ FEWEST_SAMPLES = 2  # along a side; with fewer a crop is flat
 class Node:
     crop: Crop
     answer: Answer
+    finest: int
+    """The most samples along a side that the model sees."""
     parent: "Node | None" = None
     descendants: list["Node"] = field(default_factory=list)
 
@@ -30,7 +32,7 @@ class Node:
     @property
     def samples(self) -> float:
         """Its resolution, along its longer side."""
-        return max(self.crop.width, self.crop.height) * self.crop.detail
+        return min(max(self.crop.width, self.crop.height) * self.crop.detail, self.finest)
 
     @property
     def is_mirc(self) -> bool:
@@ -55,7 +57,6 @@ class Node:
 
 
 def descendants(crop: Crop, finest: int) -> list[Crop]:
-    """``finest`` is the most samples along a side that the model sees."""
     width, height = (max(min(round(SHARE * side), side - 1), 1) for side in crop[2:4])
     lefts, tops = (
         (crop.left, crop.left + crop.width - width),
@@ -71,7 +72,7 @@ def find_mircs(witness: Witness, budget: int, finest: int) -> list[Node]:
 
     The search goes deepest first, and among equals the most confident first.
     """
-    root = Node(witness.whole, witness.answers[witness.whole])
+    root = Node(witness.whole, witness.answers[witness.whole], finest)
     waiting = [(0, 0.0, 0, root)] if root.answer.is_evidence else []
     seen, mircs = {root.crop}, []
     while waiting and witness.calls + len(NAMES) <= budget:
@@ -80,7 +81,7 @@ def find_mircs(witness: Witness, budget: int, finest: int) -> list[Node]:
             continue
         crops = descendants(node.crop, finest)
         node.descendants = [
-            Node(*each, node) for each in zip(crops, witness.ask(crops), strict=True)
+            Node(*each, finest, node) for each in zip(crops, witness.ask(crops), strict=True)
         ]
         mircs += [node] if node.is_mirc else []
         for each in node.descendants:

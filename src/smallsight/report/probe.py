@@ -47,7 +47,14 @@ def layer_chart(probe: Probe, metric: str) -> Figure:
     }
     colours |= zip(fractal, colormaps["Blues"](np.linspace(1, 0.4, len(fractal))), strict=True)
     for name, curve in zip(probe.features, values.T, strict=True):
-        axes.plot(curve, ".-", c=colours[name], lw=1.2, ms=3, label=caption(name))
+        axes.plot(
+            curve,
+            ".-" if len(curve) < 5 * MOST_TICKS else "-",
+            c=colours[name],
+            lw=1.2,
+            ms=3,
+            label=caption(name),
+        )
     floor = min(values.min(), 0)
     axes.axhspan(floor, max(p.baseline for p in peaks), color=GREY, alpha=0.2, lw=0, label="chance")
     axes.set(ylabel=probe.measures[metric].title, ylim=(floor, 1.02))

@@ -105,6 +105,8 @@ def mean_correlation(one: Array, others: Array) -> Array:
     """Of whitened representations. ``others`` may have more axes in front."""
     if not one.size or not others.size:
         return np.zeros(others.shape[:-4])
+    if max(one.shape[-1], others.shape[-1]) == one.shape[-2] - 1:  # it spans every direction
+        return np.ones(others.shape[:-4])
     left, _, right = np.linalg.svd(one[:, 0].mT @ others[..., 0, :, :], full_matrices=False)
     a, b = one[:, 1] @ left, others[..., 1, :, :] @ right.mT
     squares = [(each * each).sum(axis=-2) for each in (a, b)]

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from smallsight.errors import require_choice
+from smallsight.parallel import ordered_map
 from smallsight.pixels import Array
 from smallsight.similarity import cca, correlation
 from smallsight.similarity.cka import SIGMA, alignment_vector
@@ -47,7 +48,9 @@ class _Canonical:
         return (cca.whiten(columns[order], self.method).astype(np.float32) for order in orders)
 
     def scores(self, some: Sequence[Array], others: Array) -> Array:
-        return np.stack([cca.mean_correlation(one, others) for one in some]).clip(-1, 1)
+        return np.stack(list(ordered_map(partial(cca.mean_correlation, others=others), some))).clip(
+            -1, 1
+        )
 
 
 def _of_distances(vector: Callable[[Array], Array], gram: Gram) -> Array:
