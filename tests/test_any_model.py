@@ -61,6 +61,16 @@ def test_an_exhaustive_search_is_proven_and_a_short_one_is_close(seed, height, w
         )
 
 
+def test_a_model_of_one_size_gets_crops_at_the_size_of_their_image():
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(120 * 160, 2, bias=False))
+    network[1].weight.data[:] = torch.tensor([[0], [1e-3]])
+    image = scene()
+    found = ss.explain(network, image, mean=0.26, budget=40)
+    crop = cv2.resize(found.mrp.crop(image), (160, 120)) / 255 - 0.26
+    assert found.mrp.width < 100
+    assert found.mrp.confidence == pytest.approx(1 / (1 + np.exp(-1e-3 * crop.sum())), abs=1e-4)
+
+
 def test_a_search_that_was_cut_short_says_so():
     found = ss.explain(by_area, scene(), budget=30)
     assert (found.proven, found.as_dict()["proven"]) == (False, False)
@@ -88,7 +98,7 @@ def test_logits_and_probabilities_give_the_same():
         (lambda b: ["cat"] * len(b), "such as labels"),
         (lambda b: np.zeros((len(b), 4, 4)), "got shape"),
         (lambda b: np.full((len(b), 2), np.nan), "NaN"),
-        (lambda b: b.reshape(len(b), 19200)[:, :2] * 1.0, "give that size"),
+        (lambda b: b.reshape(len(b), 777)[:, :2] * 1.0, "give that size"),
         (3, "expected a trained model"),
     ],
 )

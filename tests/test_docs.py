@@ -44,11 +44,18 @@ def test_commands_and_links_in_the_manual():
             assert (page.parent / target).exists(), (page, target)
 
 
-def test_the_python_page(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "outcome"),
+    [
+        ("python", "label == model.predict([image])[0] and found.label in ('ring', 'blot')"),
+        ("any-model", "found[0].mrp.width <= 6 and Path('minimal.pdf').exists()"),
+        ("probing", "layer in found.layers and score.interval[0] < score.value"),
+    ],
+)
+def test_the_pages_with_python(page, outcome, tmp_path, monkeypatch):
     write_classes(tmp_path / "photos", *marked(24)[:2])
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text()):
+    for block in re.findall(r"(?s)```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text()):
         exec(block, names)
-    assert names["found"].label in ("ring", "blot")
-    assert names["label"] == names["model"].predict([names["image"]])[0]
+    assert eval(outcome, names)

@@ -16,6 +16,7 @@ import smallsight as ss
 from smallsight.data import cifar
 from smallsight.data.shelf import Shelf
 from smallsight.models.base import Examples
+from smallsight.models.loading import as_patch_model
 from smallsight.models.symmetry import keeps_labels
 from smallsight.nets.checkpoint import Checkpoint
 from smallsight.patches.pyramid import Box
@@ -150,7 +151,8 @@ def test_bad_input_names_the_way_out(cli, tmp_path, patch_file, model_file, monk
     assert cli(*train, "--method", "patch", "--sizes", "40").refused("choose sizes up to 16")
     assert cli(*train, "--method", "patch", "--sizes", "5").refused("use resize")
     assert cli(*train, "--method", "fractal", "--epochs", "5").refused("--method patch")
-    assert cli("explain", model_file, path).refused("--method patch")
+    with pytest.raises(ss.InputError, match="--method patch"):
+        as_patch_model(model_file)
     assert cli("explain", patch_file, path, "--q", "2").refused("between 0 and 1")
     assert cli("explain", patch_file, path, "--label", "x").refused("'blot', 'ring'")
     with pytest.raises(ss.ImageError, match="enlarge it"):

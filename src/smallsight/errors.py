@@ -16,6 +16,10 @@ class ImageError(InputError):
     """One image cannot be used. Commands name it and go on with the rest."""
 
 
+class ShapeError(InputError):
+    """A model fails on images of some shape."""
+
+
 def require_choice(name: str, value: object, allowed: Collection[object]) -> None:
     if value not in allowed:
         raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}")

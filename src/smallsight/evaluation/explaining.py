@@ -87,14 +87,13 @@ class Explainer:
             class_index(self.model.classes_.tolist(), self.label)
 
     def explain(self, image: Array) -> Explanation:
+        pixels = self.whole.read(image) if self.ullman or self.patches is None else image
         if self.patches is None:
-            found = self.whole.with_reading(partial(self._search, self.whole.read(image)))
+            found = self.whole.with_reading(partial(self._search, pixels), pixels)
         else:
             found = next(self._from_pyramids([self.patches.read(image)]))
         if self.ullman:
-            found.mircs = self.whole.with_reading(
-                partial(self._mircs, self.whole.read(image), found.index)
-            )
+            found.mircs = self.whole.with_reading(partial(self._mircs, pixels, found.index), pixels)
         return found
 
     def stream(

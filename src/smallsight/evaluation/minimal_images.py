@@ -72,7 +72,7 @@ def minimal_image_drops(
         images = [image for _, image in map_images(whole.read, paths, "Reading images", on_error)]
         if images:
             rows = [
-                whole.with_reading(partial(_drop, judge, image))
+                whole.with_reading(partial(_drop, judge, image), resize(image, SIDE, SIDE))
                 for image in track(images, f"Scoring {folder}", len(images))
             ]
             result[folder] = Drops([classes[index] for index in indices], *np.array(rows).T)

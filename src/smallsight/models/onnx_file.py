@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 
 from smallsight.data.preprocessing import Preprocessing
-from smallsight.errors import InputError
+from smallsight.errors import InputError, ShapeError
 from smallsight.pixels import Array
 
 TYPES = {"float": "f4", "float16": "f2", "double": "f8", "uint8": "u1"}
@@ -83,7 +83,7 @@ class OnnxFile:
             feed = {self.name: np.ascontiguousarray(values, self.kind)}
             return self.session.run([self.output], feed)[0]
         except Exception as error:
-            raise InputError(
+            raise ShapeError(
                 f"{self.path.name} cannot take an input of shape {values.shape}; "
                 "give the size that it expects"
             ) from error

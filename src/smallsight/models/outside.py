@@ -4,17 +4,18 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from smallsight.data.preprocessing import Preprocessing
-from smallsight.errors import InputError, require_extra
+from smallsight.errors import InputError, ShapeError, require_extra
 from smallsight.models.base import Model
 from smallsight.models.loading import load
 from smallsight.parallel import batches
 from smallsight.pixels import Array, at_depth, compactly, resize
 
+R = TypeVar("R")
 BATCH_PIXELS = 8 * 224 * 224
 LEAST_PROBABILITY = 1e-12
 
@@ -32,6 +33,7 @@ class WholeImageModel:
     cost: float = 1.0
     """Of a pixel, against a deep network's."""
     _gives_probabilities: bool | None = field(default=None, init=False)
+    _stretch: tuple[int, ...] | None = field(default=None, init=False)
 
     def read(self, image: Array) -> Array:
         return compactly(at_depth(image, self.white)) if image.dtype != np.uint8 else image
@@ -42,6 +44,7 @@ class WholeImageModel:
 
     def __call__(self, crops: Sequence[Array]) -> Array:
         """Log-probabilities of shape (crops, classes)."""
+        crops = [resize(crop, *self._stretch) for crop in crops] if self._stretch else crops
         most = int(np.clip(BATCH_PIXELS // self.pixels(crops[0]), 1, 256))
         return np.concatenate(
             [self._logs(self.run(some), len(some)) for some in batches(crops, most)]
@@ -49,7 +52,7 @@ class WholeImageModel:
 
     def class_list(self, image: Array) -> list[Any]:
         """Indices, where neither the model nor the user has names."""
-        if self._gives_probabilities is None or self.classes is None:
+        if self.classes is None:
             self([image])
         return list(self.classes or ())
 
@@ -76,13 +79,22 @@ class WholeImageModel:
             )
         return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
-    def with_reading(self, work: Callable[[], Any]) -> Any:
-        """Logits can look like probabilities at first. Once they show otherwise, start again."""
-        try:
-            return work()
-        except _MisreadError:
-            self._gives_probabilities = False
-            return work()
+    def with_reading(self, work: Callable[[], R], image: Array) -> R:
+        """Do some work on an image, and start again if the model turns out to be misjudged.
+
+        Logits can look like probabilities at first. And a model of unknown input size may refuse
+        crops, which are then resized to the size of their image.
+        """
+        self._stretch = None
+        while True:
+            try:
+                return work()
+            except _MisreadError:
+                self._gives_probabilities = False
+            except ShapeError:
+                if self.size or self._stretch:
+                    raise
+                self._stretch = image.shape[:2]
 
 
 class _MisreadError(Exception):
@@ -173,8 +185,8 @@ class _Function:
             batch = np.stack(list(map(self.way, crops)))
         try:
             return self.function(batch)
-        except (ValueError, RuntimeError, IndexError) as error:
-            raise InputError(
+        except (ValueError, RuntimeError, IndexError, AssertionError) as error:
+            raise ShapeError(
                 f"the function cannot take a batch of shape {batch.shape}; if it needs images of "
                 f"one size, give that size. It failed with: {error}"
             ) from error

@@ -11,7 +11,7 @@ import torch
 from smallsight.data.shelf import Shelf
 from smallsight.data.splits import assign_folds, by_turns
 from smallsight.models.base import Examples, Fit
-from smallsight.models.choosing import best_of, is_good_enough, loss_on
+from smallsight.models.choosing import beats_guessing, best_of, is_good_enough, loss_on
 from smallsight.models.design import Design
 from smallsight.models.patch import PatchModel
 from smallsight.models.patch_fit import patch_fit
@@ -59,7 +59,7 @@ def fit_with_pretrained(
         cast(PhotoScorer, own.scorer), cast(pretrained.PretrainedScorer, other.scorer)
     )
     is_weak = loss_on(scratch, examples, held) > WEAK * loss_on(frozen, examples, held)
-    if is_weak or not joint.is_nested:
+    if is_weak or not beats_guessing(frozen, examples) or not joint.is_nested:
         return best_of(candidates, examples, held)
     together = replace(own.design, scorer="joint", pretrained=other.design.pretrained)
     large = [each[-1] for each, is_held in zip(pyramids, held[frozen.held], strict=True) if is_held]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from smallsight.data.preprocessing import Preprocessing
-from smallsight.errors import InputError
+from smallsight.errors import InputError, ShapeError
 from smallsight.nets.scorer import place
 from smallsight.nets.training import seeded
 from smallsight.nets.zoo import class_names, fetch
@@ -63,9 +63,10 @@ class Guest:
         except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
             if isinstance(error, InputError):
                 raise
-            raise InputError(
+            reason = (str(error).strip() or repr(error)).splitlines()[0]
+            raise ShapeError(
                 f"{self.name} cannot take a batch of shape {tuple(batch.shape)}; give the size "
-                f"that it expects. It failed with: {str(error).strip().splitlines()[0]}"
+                f"that it expects. It failed with: {reason}"
             ) from error
 
 
