@@ -14,6 +14,7 @@ import smallsight as ss
 from smallsight.data import shelf
 from smallsight.models import choosing, schedules, transfer
 from smallsight.nets import pretrained, zoo
+from smallsight.nets.heads import Heads
 from smallsight.nets.joint import JointScorer
 from smallsight.nets.photo import PhotoScorer
 from smallsight.nets.trunks import ScratchTrunk
@@ -159,6 +160,17 @@ def test_heads_on_a_frozen_network_find_the_defects(network_folder, tmp_path):
     fitted.save(tmp_path / "m")
     assert np.array_equal(
         ss.load(tmp_path / "m").predict_proba(TEST[0]), fitted.predict_proba(TEST[0])
+    )
+
+
+def test_the_mean_of_the_heads_peaks_as_high_as_one_that_was_calibrated():
+    torch.manual_seed(0)
+    heads, (known, new) = Heads([8], 3, 6).requires_grad_(False), torch.randn(2, 200, 9, 9, 8)
+    members = heads(new, 0).amax(dim=(1, 2)).mean(dim=(0, 1))
+    assert (members - heads(new, 0).mean(dim=3).amax(dim=(1, 2)).mean(dim=0)).min() > 0.1
+    heads.lift(known)
+    assert torch.allclose(
+        heads(new, 0).mean(dim=3).amax(dim=(1, 2)).mean(dim=0), members, atol=0.02
     )
 
 

@@ -31,6 +31,7 @@ PIXELS = 540_000_000  # that it runs on, over all views
 MOST_VIEWS, MOST_MEMBERS = 6, 6
 FEWEST_STEPS, MOST_STEPS = 300, 2500
 ZOOM, GAIN = (-0.2, 0.1), 0.2  # of a view, as logs
+ENOUGH_TO_LIFT = 500
 WEAK = 1.35  # a network from scratch with so many times the loss adds only noise
 SCRATCH_SHARES = (0.35, 0.5, 0.65)
 
@@ -108,12 +109,15 @@ def _fit_frozen(
         steps = int(np.clip(len(cells) // 2, FEWEST_STEPS, MOST_STEPS) * min(effort, 1)) + 1
         learnt = Views(cells, np.tile(sample.labels, views), np.tile(folds, views))
         fit_heads(scorer.heads, learnt, design.normal, steps, seed)
+
+    def plain(index: int) -> torch.Tensor:
+        return torch.from_numpy(cells[index]).to(scorer.device).float()
+
     pyramids = [
-        scorer.pyramid(torch.from_numpy(plain).to(scorer.device).float(), shape, scorer.sizes, fold)
-        for plain, shape, fold in zip(
-            cells, sample.inputs.shapes.tolist(), folds.tolist(), strict=False
-        )
+        scorer.pyramid(plain(index), shape, scorer.sizes, int(folds[index]))
+        for index, shape in enumerate(sample.inputs.shapes.tolist())
     ]
+    scorer.heads.lift(map(plain, random.permutation(len(sample))[:ENOUGH_TO_LIFT]))
     return patch_fit(design, scorer, examples, used, pyramids), pyramids
 
 

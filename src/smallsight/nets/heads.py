@@ -4,7 +4,7 @@ Each size has several members, and each member is kept from one fold of the imag
 has a score from a member that never saw it, and the members' mean has learnt from them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,21 @@ class Heads(nn.Module):
         hidden = functional.linear(cells[..., :width], first, lift - first @ self.centre[:width])
         hidden = hidden.relu_().unflatten(-1, (self.members, -1))
         return torch.einsum("...mh,mhc->...mc", hidden, self.weights[level]) + self.offsets[level]
+
+    def lift(self, images: Iterable[Tensor]) -> None:
+        """Raise the scores so that the members' mean peaks as high, on average, as one member does.
+
+        Members peak in different places, so their mean peaks lower. Without this, a calibration or
+        a threshold from single members' scores would let too many defects pass.
+        """
+        with torch.no_grad():
+            gaps = [
+                [s.amax(dim=0).mean(dim=0) - s.mean(dim=1).amax(dim=0) for s in scores]
+                for cells in images
+                for scores in [[self(cells.flatten(0, 1), n) for n in range(len(self.widths))]]
+            ]
+            for offsets, own in zip(self.offsets, zip(*gaps, strict=True), strict=True):
+                offsets += torch.stack(own).mean(dim=0)
 
     def own_scores(self, cells: Tensor, level: int) -> Tensor:
         """With dropout, from members' cells for each class: (members, N, classes, features)."""
