@@ -1,6 +1,7 @@
 """Labelled image sets, from class folders or a table."""
 
 import logging
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -138,6 +139,6 @@ def _without_repeats(table: Path, rows: list[Row]) -> list[Row]:
 
 
 def _meaning(label: str) -> str:
-    words = " ".join(label.casefold().split())
+    words = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
     # "a" and "A" may well be two classes of characters; "good" and "Good" are a slip.
     return label if len(label) == 1 and label.isalpha() else words.removesuffix(".0")
