@@ -7,6 +7,7 @@ reference scores every patch down to there. Scoring the whole grid would give th
 """
 
 import argparse
+import sys
 import zlib
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from smallsight.data.folders import find_images
 from smallsight.models.outside import WholeImageModel, as_whole, open_model
 from smallsight.patches.crops import Crop, Witness
 from smallsight.patches.search import grid
+
+MOST_CALLS = 6000  # an image whose reference takes more is left out
 
 
 def remembering(model: WholeImageModel) -> WholeImageModel:
@@ -33,9 +36,11 @@ def remembering(model: WholeImageModel) -> WholeImageModel:
     return replace(model, run=run)
 
 
-def exhaustive(model: WholeImageModel, image: np.ndarray) -> tuple[int | None, int]:
-    witness, size = Witness(model, model.read(image), None, 0.5), None
+def exhaustive(model: WholeImageModel, image: np.ndarray, budget: int) -> tuple[int | None, int]:
+    witness, size = Witness(model, model.read(image), None, 0.5, budget), None
     for level in grid(*image.shape[:2])[::-1]:
+        if witness.calls + level.scores.size > MOST_CALLS:
+            return None, witness.calls
         crops = [Crop(*level.place(*cell)) for cell in np.ndindex(level.scores.shape[:2])]
         if not any(answer.is_evidence for answer in witness.ask(crops)):
             break
@@ -58,16 +63,17 @@ def main() -> None:
     results = []
     for path in np.random.default_rng(0).permutation(paths)[: options.count]:
         model, image = remembering(opened), ss.read_image(path)
-        size, calls = exhaustive(model, image)
+        size, calls = exhaustive(model, image, options.budget)
         if size is not None:
             found = ss.explain(model, image, budget=options.budget)
             sizes = [level.size for level in grid(*image.shape[:2])]
             steps = sizes.index(found.mrp_size) - sizes.index(size)
+            print(path, size, found.mrp_size, calls, file=sys.stderr, flush=True)
             results.append(
                 (steps == 0, steps <= 1, found.proven, found.calls, calls, found.patches)
             )
     same, near, proven, *calls = np.mean(results, axis=0)
-    row("Images with an MRP", "Same size", "Same or next", "Proven", "Calls", "Reference's", "Grid")
+    row("Images", "Same size", "Same or next", "Proven", "Calls", "Reference's", "Grid")
     row(len(results), *(f"{x:.0%}" for x in (same, near, proven)), *(f"{x:,.0f}" for x in calls))
 
 

@@ -138,6 +138,7 @@ def test_any_utf8_label_survives(tmp_path_factory, label):
         ('path,label\na.png,"x\nb.png,y\n', "line 3.*quote"),
         ("path,label\na.png,x\na.png,y\n", "lines 2 and 3.*both"),
         ("path,label\na.png,good\nb.png,Good\n", "one class"),
+        ("path,label\na.png,good\nb.png,good.\n", "one class"),
         ("path,label,label\na.png,x,y\n", "two 'label'"),
         ("path,label\na.png,x\n", "none of its images exists"),
     ],

@@ -121,13 +121,13 @@ class Explainer:
         index = (
             None if self.label is None else class_index(self.whole.class_list(image), self.label)
         )
-        search = Search(Witness(self.whole, image, index, self.criteria.q), self._calls(image))
+        search = Search(Witness(self.whole, image, index, self.criteria.q, self._calls(image)))
         search.run(self.criteria.rule)
         return SearchedExplanation(search, self.whole.class_list(image), self.criteria)
 
     def _mircs(self, image: Array, index: int) -> Any:
-        witness = Witness(self.whole, image, index, self.criteria.q)
-        return find_mircs(witness, self._calls(image), max(self.whole.size or image.shape[:2]))
+        witness = Witness(self.whole, image, index, self.criteria.q, self._calls(image))
+        return find_mircs(witness, max(self.whole.size or image.shape[:2]))
 
     def _calls(self, image: Array) -> int:
         usual = USUAL_CALLS * 224**2 / (self.whole.pixels(image) * self.whole.cost)

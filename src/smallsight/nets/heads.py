@@ -64,7 +64,7 @@ class Heads(nn.Module):
                 for scores in [[self(cells.flatten(0, 1), n) for n in range(len(self.widths))]]
             ]
             for offsets, own in zip(self.offsets, zip(*gaps, strict=True), strict=True):
-                offsets += torch.stack(own).mean(dim=0)
+                offsets.add_(torch.stack(own).mean(dim=0))
 
     def own_scores(self, cells: Tensor, level: int) -> Tensor:
         """With dropout, from members' cells for each class: (members, N, classes, features)."""

@@ -15,6 +15,8 @@ Judge = Callable[[Sequence[Array]], Array]
 
 FLAT = 0.006  # the deviation of a flat crop, where white is 1
 NOISE_CORRELATION, NOISE_PEAK = 0.15, 5.0
+TOLD_FROM_NOISE = 8  # pixels a side; smaller crops count only if no tiny noise falls in the class
+SMALL_IMAGE, TINY_CONTROLS = 208, 32  # larger images are not searched that far down
 CONTROL_MARGIN = 1.0  # by which a crop's log-odds must pass those of a blank one in the class
 SUREST = 20.0  # log-odds
 
@@ -49,13 +51,17 @@ class Answer:
 class Witness:
     """A model's answers about one class in one image. Each crop is scored once, on its own.
 
-    A crop is evidence where the class comes first, with a confidence of ``q`` or that of the whole
-    image, whichever is less. Every model puts blank crops in some class. So a flat or noise crop is
-    never evidence, and where blank controls fall in this class, a crop must clearly beat them.
+    A crop is evidence where the class comes first, with a confidence of ``q``; or, where the whole
+    image falls short of that, of half the whole image's. Every model puts blank crops in some
+    class. So a flat or noise crop is never evidence, and where blank controls fall in this class,
+    a crop must clearly beat them.
     """
 
-    def __init__(self, judge: Judge, image: Array, label: int | None, q: float) -> None:
+    def __init__(
+        self, judge: Judge, image: Array, label: int | None, q: float, budget: int
+    ) -> None:
         self.judge, self.image, self.answers = judge, image, dict[Crop, Answer]()
+        self.budget = budget
         self.whole = Crop(0, 0, image.shape[1], image.shape[0])
         (self.whole_scores,) = judge([image])
         self.label = int(self.whole_scores.argmax()) if label is None else label
@@ -64,14 +70,19 @@ class Witness:
                 f"the model has {len(self.whole_scores)} classes, and no class {label}"
             )
         self.calls, self.bar = 1, float(np.log(q / (1 - q)))
-        if self.whole_scores.argmax() == self.label:
-            self.bar = min(self.bar, self._odds(self.whole_scores))
+        if self.whole_scores.argmax() == self.label and self._odds(self.whole_scores) < self.bar:
+            half = np.exp(self.whole_scores[self.label]) / 2
+            self.bar = float(np.log(half / (1 - half)))
         self.blank_bar = -np.inf
         for control in _controls(image):
             (scores,), self.calls = judge([control]), self.calls + 1
             if scores.argmax() == self.label:
                 self.blank_bar = max(self.blank_bar, self._odds(scores) + CONTROL_MARGIN)
-        self.bar = max(self.bar, self.blank_bar)
+        self.bar, self.least_side = max(self.bar, self.blank_bar), 1
+        if max(image.shape[:2]) <= SMALL_IMAGE and (count := min(TINY_CONTROLS, budget // 8)):
+            self.calls += count
+            if (judge(_tiny_noise(image, count)).argmax(axis=1) == self.label).any():
+                self.least_side = min(TOLD_FROM_NOISE, max(image.shape[:2]))
         self.answers[self.whole] = self._answer(image, self.whole_scores)
 
     def ask(self, crops: Sequence[Crop]) -> list[Answer]:
@@ -92,7 +103,8 @@ class Witness:
     def _answer(self, pixels: Array, scores: Array) -> Answer:
         odds, others = self._odds(scores), np.delete(scores, self.label).max()
         passes = scores[self.label] > others and odds >= self.bar
-        return Answer(odds, bool(passes) and not is_blank(pixels))
+        is_large = max(pixels.shape[:2]) >= self.least_side
+        return Answer(odds, bool(passes) and is_large and not is_blank(pixels))
 
 
 def is_blank(pixels: Array) -> bool:
@@ -101,7 +113,7 @@ def is_blank(pixels: Array) -> bool:
     if np.ptp(unit, axis=(0, 1)).max() <= 2 * FLAT:
         return True
     plane = to_grey(unit) - to_grey(unit).mean()
-    if min(plane.shape) < 8 or plane.std() == 0:  # too few pixels to tell noise from detail
+    if min(plane.shape) < TOLD_FROM_NOISE or plane.std() == 0:
         return False
     plane /= plane.std()
     across, down = (plane[:, 1:] * plane[:, :-1]).mean(), (plane[1:] * plane[:-1]).mean()
@@ -112,14 +124,24 @@ def is_blank(pixels: Array) -> bool:
 
 def _controls(image: Array) -> list[Array]:
     """A flat image of the usual colour, and two of noise with the usual spread about it."""
-    step = -(-max(image.shape[:2]) // 256)
-    usual = np.median(image[::step, ::step], axis=(0, 1))
-    spread = 1.48 * np.median(abs(image[::step, ::step] - usual))
     random, controls = np.random.default_rng(0), []
     for shrunk, share in ((4, 0), (2, 1), (8, 1)):
         shape = [min(max(side // shrunk, 4), side, 512) for side in image.shape[:2]]
-        noise = random.standard_normal((*shape, *[1] * (image.ndim - 2)))
-        # Within the image's usual range, so that it cannot hold what a rare bright spot does.
-        values = usual + share * spread * noise.clip(-2, 2)
-        controls.append(values.clip(0, 255 if image.dtype == np.uint8 else 1).astype(image.dtype))
+        controls.append(_like(image, share * random.standard_normal(shape)))
     return controls
+
+
+def _tiny_noise(image: Array, count: int) -> list[Array]:
+    """Of every usual brightness and contrast."""
+    random = np.random.default_rng(0)
+    levels, contrasts = random.uniform(-1.5, 1.5, (2, count, 1, 1))
+    return list(_like(image, levels + contrasts * random.standard_normal((count, 4, 4))))
+
+
+def _like(image: Array, deviations: Array) -> Array:
+    """Pixels within the image's usual range, which cannot hold what a rare bright spot does."""
+    step = -(-max(image.shape[:2]) // 256)
+    usual = np.median(image[::step, ::step], axis=(0, 1))
+    spread = 1.48 * np.median(abs(image[::step, ::step] - usual))
+    values = usual + spread * deviations.clip(-2, 2).reshape(deviations.shape + (1,) * usual.ndim)
+    return values.clip(0, 255 if image.dtype == np.uint8 else 1).astype(image.dtype)

@@ -49,8 +49,8 @@ def _spans(length: int, size: int, stride: float) -> Array:
 class Search:
     """Descends size by size, and at each looks for one patch that is evidence."""
 
-    def __init__(self, witness: Witness, budget: int) -> None:
-        self.witness, self.budget = witness, budget
+    def __init__(self, witness: Witness) -> None:
+        self.witness, self.budget = witness, witness.budget
         self.levels = grid(*witness.image.shape[:2])
         self.found = [np.zeros(level.scores.shape[:2], bool) for level in self.levels]
         self._known: list[tuple[float, ...]] = []
@@ -94,6 +94,8 @@ class Search:
 
     def _look(self, index: int, floor: int) -> Iterator[None]:
         level, tries = self.levels[index], 0
+        if level.size < self.witness.least_side:
+            return
         while not self.found[index].any() and self._unscored(index) and self._left > floor:
             cells = np.argwhere(np.isnan(level.scores[..., 0]))
             centres = [
@@ -163,7 +165,9 @@ class SearchedExplanation(Explanation):
         smaller = [level for level in search.levels if level.size < (self.mrp_size or np.inf)]
         if criteria.rule == "stable":  # one size without evidence settles it
             smaller = smaller[-1:] if self.mrp_size else []
-        self.proven = all(np.isfinite(level.scores).all() for level in smaller)
+        self.proven = all(
+            level.size < witness.least_side or np.isfinite(level.scores).all() for level in smaller
+        )
 
     @property
     def note(self) -> str | None:

@@ -67,15 +67,15 @@ def descendants(crop: Crop, finest: int) -> list[Crop]:
     return [*corners, crop._replace(detail=round(detail, 6))]
 
 
-def find_mircs(witness: Witness, budget: int, finest: int) -> list[Node]:
-    """Those found within the budget, with the fewest samples first.
+def find_mircs(witness: Witness, finest: int) -> list[Node]:
+    """Those found within the witness's budget, with the fewest samples first.
 
     The search goes deepest first, and among equals the most confident first.
     """
     root = Node(witness.whole, witness.answers[witness.whole], finest)
     waiting = [(0, 0.0, 0, root)] if root.answer.is_evidence else []
     seen, mircs = {root.crop}, []
-    while waiting and witness.calls + len(NAMES) <= budget:
+    while waiting and witness.calls + len(NAMES) <= witness.budget:
         depth, _, _, node = heapq.heappop(waiting)
         if node.samples < FEWEST_SAMPLES:
             continue

@@ -49,7 +49,7 @@ def write_figure(path: PathLike, exhibits: Sequence[Exhibit]) -> None:
         for panels, each in zip(rows, exhibits, strict=True):
             _draw(panels, each)
         with replacing(path) as file:
-            figure.savefig(file, format=kind, dpi=200)
+            figure.savefig(file, format=kind, dpi=200, bbox_inches="tight")
 
 
 def _draw(panels: Any, shown: Exhibit) -> None:
