@@ -141,7 +141,7 @@ def main() -> None:
         command(*train, root / "patch", "--method=patch", "--no-pretrained", "--epochs=2")
         row("Job", "Input", "Time", "Memory", "Floor")
         for job, name, first, code, (what, floor) in functions(root):
-            if wanted(job):
+            if wanted(f"ss.{job} {name}"):
                 (taken, memory), (least, _) = call(name, first, code), call(name, first, floor)
                 row(
                     f"`ss.{job}`",
@@ -151,7 +151,7 @@ def main() -> None:
                     f"{least:.2g} s: {what}",
                 )
         for job, name, arguments in commands(root):
-            if wanted(job):
+            if wanted(f"{job} {name}"):
                 run = command(*arguments)
                 least = decoding[name] = decoding.get(name) or call(name, "", "decode_all()")[0]
                 row(

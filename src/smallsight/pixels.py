@@ -11,6 +11,7 @@ from smallsight.errors import ImageError
 Array = NDArray[Any]
 
 RED, BLUE = np.float32(0.299), np.float32(0.114)  # shares of brightness, from ITU-R BT.601
+STRIP_PIXELS = 1 << 15  # worked on at a time, so that they stay in cache
 WHITE_LEVELS = (255.0, 4095.0, 65535.0)
 FLOAT_PEAK, FLOAT_SLACK = 8.0, 2.0  # how far floats may overshoot 1, and the other levels
 
@@ -46,8 +47,14 @@ def to_grey(image: Array) -> Array:
     """Brightness, unrounded. Grey stored as three equal channels comes back exactly."""
     if image.ndim == 2:
         return image
-    red, green, blue = (plane.astype(np.float32) for plane in cv2.split(compact(image)))
-    return green + RED * (red - green) + BLUE * (blue - green)
+    image, grey = compact(image), np.empty(image.shape[:2], np.float32)
+    rows = max(STRIP_PIXELS // image.shape[1], 1)
+    for top in range(0, len(image), rows):
+        red, green, blue = (
+            plane.astype(np.float32) for plane in cv2.split(image[top : top + rows])
+        )
+        np.add(green + RED * (red - green), BLUE * (blue - green), out=grey[top : top + rows])
+    return grey
 
 
 def white_level(image: Array) -> float:

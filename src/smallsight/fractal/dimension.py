@@ -54,7 +54,7 @@ def as_set(image: Array, foreground: str = "auto") -> Array | None:
     require_choice("foreground", foreground, FOREGROUNDS)
     if image.dtype == bool and image.ndim == 2:
         return ~image if foreground == "dark" else image
-    if len(np.unique(as_surface(image[len(image) // 2][None]))) > 2:
+    if len(set(np.atleast_3d(image)[len(image) // 2, :: image.shape[1] // 64 + 1, 0].tolist())) > 2:
         return None  # one row settles it for nearly every photo
     surface = as_surface(image)
     light, dark = surface == surface.max(), surface == surface.min()

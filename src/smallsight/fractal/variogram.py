@@ -1,5 +1,8 @@
 """The dimension of a surface, from how fast its increments grow with distance."""
 
+from math import log
+from statistics import linear_regression
+
 import numpy as np
 
 from smallsight.compiling import compiled
@@ -31,8 +34,8 @@ def variogram_dimension(surface: Array, step: float) -> float:
     if len(lags) < 2:
         # Relief at the first lag alone is as rough as can be; none there is a smooth surface.
         return 3.0 if lags == [1] else 2.0
-    slope = np.polyfit(np.log(lags), np.log(powers), 1)[0]
-    return float(np.clip(3 - slope / 2, 2, 3))
+    slope = linear_regression(list(map(log, lags)), list(map(log, powers))).slope
+    return min(max(3 - slope / 2, 2.0), 3.0)
 
 
 @compiled

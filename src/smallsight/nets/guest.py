@@ -21,8 +21,7 @@ class Guest:
     """``network`` is a module, or a timm name or folder. ``given`` overrules its preprocessing."""
 
     def __init__(self, network: Any, pretrained: bool = True, **given: Any) -> None:
-        self.is_ours = isinstance(network, str | os.PathLike)
-        if self.is_ours:
+        if isinstance(network, str | os.PathLike):
             self.name = os.fspath(network).removeprefix("timm:")
             with seeded(0):
                 self.module: nn.Module = place(fetch(network, pretrained))
@@ -32,6 +31,7 @@ class Guest:
             raise InputError(
                 f"expected a torch module or a timm name; got a {type(network).__name__}"
             )
+        self.is_timm = type(self.module).__module__.startswith("timm.")
         self.preprocessing = _preprocessing(self.module).overruled(**given)
 
     @contextmanager
@@ -57,7 +57,7 @@ class Guest:
         batch = torch.from_numpy(np.stack(inputs)).permute(0, 3, 1, 2)
         like = next((p for p in self.module.parameters() if p.is_floating_point()), batch)
         # A user's ``view`` may need the plain layout; timm's networks are faster in the other.
-        batch = (batch if self.is_ours else batch.contiguous()).to(like.device, like.dtype)
+        batch = (batch if self.is_timm else batch.contiguous()).to(like.device, like.dtype)
         try:
             return self.module(batch)
         except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:

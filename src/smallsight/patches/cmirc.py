@@ -82,12 +82,14 @@ def without_shifts(cmircs: list[Cmirc]) -> list[Cmirc]:
     return kept
 
 
-def without_overlaps(cmircs: list[Cmirc]) -> list[Cmirc]:
-    """Leaves out each that covers more than half of an earlier one that is kept."""
+def without_overlaps(cmircs: list[Cmirc], most: int) -> list[Cmirc]:
+    """The first few, without each that covers more than half of an earlier one that is kept."""
     kept: list[Cmirc] = []
     for each in cmircs:
         if all(2 * each.overlap(other) <= other.width * other.height for other in kept):
             kept.append(each)
+        if len(kept) == most:
+            break
     return kept
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from smallsight.errors import InputError, require_choice
 from smallsight.patches import recognizability
 from smallsight.patches.aggregation import AGGREGATIONS
-from smallsight.patches.cmirc import Cmirc, find_cmircs, without_overlaps, without_shifts
+from smallsight.patches.cmirc import Cmirc, find_cmircs, without_shifts
 from smallsight.patches.mrp import RULES, Drop, maximal_drop, minimal_level
 from smallsight.patches.pyramid import Box, Level, ScorePyramid
 from smallsight.patches.ullman import Node
@@ -134,11 +134,6 @@ class Explanation:
     def distinct_cmircs(self) -> list[Cmirc]:
         """The cMIRCs without their one-pixel shifts."""
         return without_shifts(self.cmircs)
-
-    @property
-    def separate_cmircs(self) -> list[Cmirc]:
-        """The cMIRCs without those that mostly overlap a smaller or more confident one."""
-        return without_overlaps(self.distinct_cmircs)
 
     @property
     def evidence(self) -> Box | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from smallsight.evaluation.exhibits import Exhibit
 from smallsight.outputs import PathLike
+from smallsight.patches.cmirc import without_overlaps
 from smallsight.patches.ullman import NAMES, Node
 from smallsight.pixels import Array
 from smallsight.report import pictures
@@ -42,7 +43,7 @@ def card(exhibit: Exhibit, number: int) -> dict[str, Any]:
             box: pictures.picture_url(pictures.to_bytes(c)) for box, c in exhibit.crops.items()
         },
         "explanation": exhibit.explanation,
-        "cmircs": exhibit.explanation.separate_cmircs[:MOST_CMIRCS],
+        "cmircs": without_overlaps(exhibit.explanation.distinct_cmircs, MOST_CMIRCS),
     }
 
 

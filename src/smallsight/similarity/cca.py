@@ -37,9 +37,9 @@ class Components(NamedTuple):
         rows -= rows.mean(axis=0)
         if not weighed:
             rows /= np.where(rows.any(axis=0), rows.std(axis=0), 1)
-        scores, spreads, _ = np.linalg.svd(rows, full_matrices=False)
-        kept = spreads > NOTHING * spreads[0]
-        return cls(scores[:, kept], spreads[kept] ** 2)
+        variances, axes = np.linalg.eigh(rows.T @ rows)
+        kept = np.flatnonzero(variances > NOTHING**2 * variances[-1])[::-1]
+        return cls(rows @ (axes[:, kept] / np.sqrt(variances[kept])), variances[kept])
 
     def for_method(self, method: str) -> Array:
         """The columns that a method works on."""
@@ -83,33 +83,43 @@ def cca(x: Any, y: Any, method: str = "held-out") -> float:
 
 
 def whiten(columns: Array, method: str) -> Array:
-    """Shape (folds, 2, samples, components): the rows to fit on, and those to score on.
+    """Shape (folds, samples, components). In each fold, the rows to score on come first.
 
-    The others are zero. The rows to fit on are centred, and their columns orthonormal.
+    Those and the rows to fit on are centred, and the columns of the latter are orthonormal.
     """
-    if method != "held-out":
-        fitted = scored = np.ones((1, len(columns), 1), bool)
-    else:
-        fold_of = np.random.default_rng(0).permutation(len(columns)) % FOLDS
-        scored = (fold_of == np.arange(FOLDS)[:, None])[..., None]
-        fitted = ~scored
-    masks = np.stack([fitted, scored], axis=1)
-    parts = masks * columns
-    parts -= masks * parts.sum(axis=2, keepdims=True) / masks.sum(axis=2, keepdims=True)
-    variances, axes = np.linalg.eigh(parts[:, 0].mT @ parts[:, 0])
+    order, folds = (
+        np.random.default_rng(0).permutation(len(columns)),
+        FOLDS if method == "held-out" else 1,
+    )
+    parts = columns[[np.roll(order, -fold * (len(order) // FOLDS)) for fold in range(folds)], :]
+    fitted, scored = _split(parts)
+    for rows in (fitted, scored):
+        rows -= rows.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(fitted.mT @ fitted)
     gains = np.where(variances > NOTHING, variances.clip(NOTHING) ** -0.5, 0)
-    return parts @ (axes * gains[:, None])[:, None]
+    return parts @ (axes * gains[:, None])
 
 
 def mean_correlation(one: Array, others: Array) -> Array:
     """Of whitened representations. ``others`` may have more axes in front."""
     if not one.size or not others.size:
-        return np.zeros(others.shape[:-4])
+        return np.zeros(others.shape[:-3])
     if max(one.shape[-1], others.shape[-1]) == one.shape[-2] - 1:  # it spans every direction
-        return np.ones(others.shape[:-4])
-    left, _, right = np.linalg.svd(one[:, 0].mT @ others[..., 0, :, :], full_matrices=False)
-    a, b = one[:, 1] @ left, others[..., 1, :, :] @ right.mT
-    squares = [(each * each).sum(axis=-2) for each in (a, b)]
-    varies = (squares[0] > 1e-12) & (squares[1] > 1e-12)
-    correlations = varies * (a * b).sum(axis=-2) / np.sqrt(squares[0] * squares[1] + 1e-30)
+        return np.ones(others.shape[:-3])
+    (fitted, scored), (other_fitted, other_scored) = _split(one), _split(others)
+    left, _, right = np.linalg.svd(fitted.mT @ other_fitted, full_matrices=False)
+    a, b = scored @ left, other_scored @ right.mT
+    squares, other_squares, products = (
+        np.einsum("...nk,...nk->...k", *pair) for pair in ((a, a), (b, b), (a, b))
+    )
+    varies = (squares > 1e-12) & (other_squares > 1e-12)
+    correlations = varies * products / np.sqrt(squares * other_squares + 1e-30)
     return correlations.sum(axis=(-1, -2)) / np.maximum(varies.sum(axis=(-1, -2)), 1)
+
+
+def _split(parts: Array) -> tuple[Array, Array]:
+    """The rows to fit on, and to score on. With one fold they are the same."""
+    count = parts.shape[-2] // FOLDS
+    return (
+        (parts, parts) if parts.shape[-3] == 1 else (parts[..., count:, :], parts[..., :count, :])
+    )

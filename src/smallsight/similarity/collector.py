@@ -7,23 +7,25 @@ al. 2002). That keeps inner products unbiased, and adds a variance of 1 / width 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import overload
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from smallsight.compiling import compiled
 from smallsight.data.shelf import Shelf
 from smallsight.errors import InputError
-from smallsight.parallel import batches
+from smallsight.parallel import batches, ordered_map
 from smallsight.pixels import Array
-from smallsight.similarity.gram import Gram, pairs
+from smallsight.similarity.gram import Gram, double_centred, pairs
 
 log = logging.getLogger(__name__)
 
 WIDTHS = (4093, 8191, 16381, 32749, 65521)  # primes, so that no channel folds onto itself
 USUAL_VALUES = 500_000_000  # kept in a pass; the width is chosen to fit them
 MOST_VALUES = 3_000_000_000  # of two bytes each; more take another pass
-IN_MEMORY = 128 << 20
+IN_MEMORY = 512 << 20
 BLUR = 0.05  # the share of a Gram matrix's energy that may be the sketch's noise
 WIDENINGS = 2  # each by a factor of 8
 
@@ -76,22 +78,25 @@ class Collector:
         if len(rows) == self.count:
             self._whole = Gram.of(rows)
             return
+        rows = np.ascontiguousarray(rows)
         if rows.shape[1] > self.width:
             self._noise = 1 / self.width - 1 / rows.shape[1]
-            rows = sketch(np.ascontiguousarray(rows), self.width, self.seed)
-        # Without its offset, and at a known scale, a row loses nothing that matters in two bytes.
+            rows = sketch(rows, self.width, self.seed)
         self._origin = rows[0].copy() if self._origin is None else self._origin
-        rows = rows - self._origin
-        scale = float(abs(rows).max()) / 30_000 or 1.0
-        self._parts.append((len(self.shelf), scale))
-        with np.errstate(invalid="ignore"):
-            self.shelf.append(np.rint(rows / scale).astype(np.int16))
+        packed = np.zeros(rows.shape, np.int16)
+        self._parts.append((len(self.shelf), _pack(rows, self._origin, packed)))
+        self.shelf.append(packed)
 
     def gram(self) -> Gram:
         if self._whole is not None:
             return self._whole
-        rows = np.concatenate([self.shelf[at] * np.float32(scale) for at, scale in self._parts])
-        return Gram(Gram.of(rows).products, self._noise)
+        rows, first = np.empty((self.count, len(self.shelf[self._parts[0][0]][0])), np.float32), 0
+        largest = max(scale for _, scale in self._parts) or 1.0
+        for place, scale in self._parts:
+            packed = self.shelf[place]
+            np.multiply(packed, np.float32(scale / largest), out=rows[first : first + len(packed)])
+            first += len(packed)
+        return Gram(double_centred((rows @ rows.T).astype(float)) / 1e9, self._noise)
 
 
 def collect_in_passes(
@@ -130,13 +135,15 @@ def _passes(
         shelf = Shelf(room=IN_MEMORY)
         collectors = {name: Collector(count, width, seeds[name], shelf) for name in some}
         run(collectors)
-        for name, collector in collectors.items():
-            if collector.samples != count:
-                log.warning("left out %s, which is not there for every image", name)
-            elif np.isfinite((gram := collector.gram()).products).all():
+        for name in [name for name in some if collectors[name].samples != count]:
+            log.warning("left out %s, which is not there for every image", name)
+            del collectors[name]
+        with threadpool_limits(1, "blas"):
+            grams = ordered_map(Collector.gram, collectors.values())
+            for name, gram in zip(collectors, grams, strict=True):
+                if not np.isfinite(gram.products).all():
+                    raise InputError(f"{name} has NaN or infinite values")
                 yield name, gram
-            else:
-                raise InputError(f"{name} has NaN or infinite values")
 
 
 def _is_blurred(gram: Gram) -> bool:
@@ -146,11 +153,33 @@ def _is_blurred(gram: Gram) -> bool:
 
 def sketch(rows: Array, width: int, seed: int) -> Array:
     """Each fold of ``width`` columns takes its signs from a random place in one long row."""
-    random, folds = np.random.default_rng(seed), -(-rows.shape[1] // width)
-    signs = random.integers(2, size=2 * width, dtype=np.int8).astype(np.float32) * 2 - 1
-    folded = np.zeros((len(rows), width), rows.dtype)
-    _fold(rows, signs, random.choice(width, folds, replace=folds > width), folded)
+    signs, folded = _signs(width), np.zeros((len(rows), width), rows.dtype)
+    starts = np.random.default_rng(seed).integers(
+        len(signs) - width, size=rows.shape[1] // width + 1
+    )
+    _fold(rows, signs, starts, folded)
     return folded
+
+
+@lru_cache(2)
+def _signs(width: int) -> Array:
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.int8), width + (1 << 20))
+
+
+def _pack(rows: Array, origin: Array, packed: Array) -> float:
+    """Without its offset, and at a known scale, a row loses nothing that matters in two bytes."""
+    offsets = rows - origin
+    scale = max(float(offsets.max()), -float(offsets.min())) / 30_000
+    if 0 < scale < np.inf:
+        _round(offsets, offsets.dtype.type(1 / scale), packed)
+    return scale
+
+
+@compiled
+def _round(values: Array, gain: float, packed: Array) -> None:
+    for sample in range(len(values)):
+        for column in range(values.shape[1]):
+            packed[sample, column] = np.int32(np.rint(values[sample, column] * gain))
 
 
 @compiled
