@@ -84,7 +84,7 @@ def robustness(
     test = test and _usable(test, on_error)[0]
     if test is None:
         held = hold_out(number_classes(np.array(data.labels))[1], groups, FOLDS, seed)
-        data, test, groups = _part(data, held=~held), _part(data, held), groups[~held]
+        data, test, groups = _part(data, ~held), _part(data, held), groups[~held]
         if not test:
             raise InputError("no group can be kept out of training to score on; add more")
     if withheld is not None and good is not None:
@@ -98,13 +98,12 @@ def robustness(
         require_whole("a count", count, 2 * len(set(data.labels)))
     if counts[-1] > len(data):
         raise InputError(f"there are {len(data):,} images to train on, fewer than {counts[-1]:,}")
-    scores, warnings = dict[str, list[Scores]](), dict[str, None]()
+    scores: dict[str, list[Scores]] = {}
     for name, learner in learners.items():
         for count in counts:
             result = train(learner, data.take(sorted(order[:count])), test, on_error, good)
             scores.setdefault(name, []).append(result.scores)
-        warnings |= dict.fromkeys(result.warnings[:1] if not warnings else [])
-    return Robustness(counts, scores, withheld, list(warnings))
+    return Robustness(counts, scores, withheld, result.warnings)
 
 
 def _usable(data: LabelledSet, on_error: OnError | None) -> tuple[LabelledSet, Array]:

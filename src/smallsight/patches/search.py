@@ -57,8 +57,7 @@ class Search:
         self._score(len(self.levels) - 1, [(0, 0)])
 
     def run(self, rule: str) -> None:
-        shown = track(self._steps(rule), "Searching", self.budget)
-        for _ in shown:
+        for _ in track(self._steps(rule), "Searching", self.budget):
             pass
 
     def _steps(self, rule: str) -> Iterator[None]:
@@ -148,11 +147,11 @@ class SearchedExplanation(Explanation):
     """Its pyramid holds the log-odds of the class, and NaN for the patches that were not scored."""
 
     def __init__(self, search: Search, classes: list[Any], criteria: Criteria) -> None:
-        witness = self._witness = search.witness
-        first = next(i for i, level in enumerate(search.levels) if np.isfinite(level.scores).any())
-        # One unscored level stays below, so that no patch passes for being of the smallest size.
-        self._below = search.levels[max(first - 1, 0) : first]
+        witness = search.witness  # not kept, since it holds the model and the image
+        self._is_like_blank = witness.answers[witness.whole].odds < witness.blank_bar
         kept = [i for i, level in enumerate(search.levels) if np.isfinite(level.scores).any()]
+        # One unscored level stays below, so that no patch passes for being of the smallest size.
+        self._below = search.levels[max(kept[0] - 1, 0) : kept[0]]
         self.pyramid, self.criteria = [search.levels[index] for index in kept], criteria
         self._found = {search.levels[index].size: search.found[index] for index in kept}
         self.sizes, self.reading = list(self._found), Reading(classes, "independent", np.zeros(0))
@@ -172,8 +171,7 @@ class SearchedExplanation(Explanation):
     @property
     def note(self) -> str | None:
         if self.mrp_size is None and self.index == self.verdict.choice:
-            is_beaten = self._witness.answers[self._witness.whole].odds < self._witness.blank_bar
-            if is_beaten:
+            if self._is_like_blank:
                 return f"no MRP: the model is about as sure of '{self.label}' for a blank image"
             return "no MRP: the image is flat, or noise"
         return super().note
