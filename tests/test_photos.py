@@ -36,6 +36,7 @@ def scorer(kind):
     network = timm.create_model("resnet18", zero_init_last=False)
     about = pretrained.describe(network, 1 if kind == "resnet18" else 2, 2)
     frozen = pretrained.PretrainedScorer(about, 1, 2, network)
+    frozen.mirror = [0, 1]
     return JointScorer(scorer("scratch"), frozen) if kind == "joint" else frozen
 
 
@@ -59,7 +60,16 @@ def test_tiled_and_untiled_scores_agree(seed, height, width, tile):
 @pytest.mark.parametrize("kind", ["resnet18", "shrunk"])
 def test_tiled_and_untiled_features_agree(kind):
     image, net = texture(1, 0, (291, 700)), scorer(kind)
-    assert torch.allclose(net.cells(image, 64), net.cells(image), rtol=1e-3, atol=1e-3)
+    assert torch.allclose(net.cells(image, [0, 1], 64), net.cells(image, [0, 1]), 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("axes", [[0], [1], [0, 1]])
+def test_a_cell_s_second_view_is_its_own_patch_reversed(axes):
+    image, net = texture(1, 0, (208, 224)), scorer("resnet18")
+    other = image.copy()
+    around = np.s_[96 - 73 : 96 + 74, 112 - 73 : 112 + 74]
+    other[around] = np.flip(image[around], axes)
+    assert torch.allclose(net.cells(image, axes)[6, 7, 1], net.cells(other)[6, 7, 0], 1e-3, 1e-3)
 
 
 @pytest.mark.parametrize("kind", ["scratch", "resnet18", "joint"])
@@ -168,7 +178,7 @@ def test_the_mean_of_the_heads_peaks_as_high_as_one_that_was_calibrated():
     heads, (known, new) = Heads([8], 3, 6).requires_grad_(False), torch.randn(2, 200, 9, 9, 8)
     members = heads(new, 0).amax(dim=(1, 2)).mean(dim=(0, 1))
     assert (members - heads(new, 0).mean(dim=3).amax(dim=(1, 2)).mean(dim=0)).min() > 0.1
-    heads.lift(known)
+    heads.lift(known[..., None, :])
     assert torch.allclose(
         heads(new, 0).mean(dim=3).amax(dim=(1, 2)).mean(dim=0), members, atol=0.02
     )

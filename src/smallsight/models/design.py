@@ -53,8 +53,7 @@ class Design:
         """Tell a scorer, and any that it is made of, how its scores are read."""
         for part in scorer.modules():
             if isinstance(part, Scorer):
-                part.normal = self.normal
-                part.mirror = [] if isinstance(part, PretrainedScorer) else self.mirror
+                part.normal, part.mirror = self.normal, self.mirror
 
     def _scratch(self, largest: int, classes: int) -> PhotoScorer:
         return PhotoScorer(ScratchTrunk(largest, self.channels), self.channels, classes)

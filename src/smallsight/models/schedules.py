@@ -58,8 +58,7 @@ def for_photos(
     effort = Effort(steps, SCANNED_PIXELS, first_epochs=max(epochs // 7, 1))
     feed = MiningFeed(scorer, examples.inputs, examples.labels, variation, effort)
     emphasis = tuple(size / scorer.sizes[-1] for size in scorer.sizes)  # the largest decides
-    axes = [axis for axis, harmless in enumerate((variation.flip, variation.mirror)) if harmless]
-    return Schedule(feed, QuickRecipe(design.aggregation, epochs, BAGS, emphasis), axes)
+    return Schedule(feed, QuickRecipe(design.aggregation, epochs, BAGS, emphasis), variation.axes)
 
 
 def photo_sizes(shapes: Array, wanted: Sequence[int] | None) -> list[int]:

@@ -1,7 +1,8 @@
 """Training for photos on a pretrained network, alone or together with one from scratch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, cast
 
 import cv2
@@ -86,32 +87,45 @@ def _fit_frozen(
     random, areas = np.random.default_rng(seed), examples.inputs.shapes.prod(axis=1)
     shrink = 1 << max(int(np.ceil(np.log2(np.median(areas) / LARGEST_AREA) / 2)), 0)
     costs, order = areas / shrink**2, by_turns(examples.labels, random)
-    used = held | np.isin(range(len(held)), order[costs[order].cumsum() <= PIXELS * effort])
+    plain_views = 1 + bool(variation.axes)
+    affordable = order[plain_views * costs[order].cumsum() <= PIXELS * effort]
+    used = held | np.isin(range(len(held)), affordable)
     used[order[: 4 * len(examples.classes)]] = True
-    sample, views = examples.take(used), int(np.clip(PIXELS * effort // costs.sum(), 1, MOST_VIEWS))
+    sample = examples.take(used)
+    views = int(np.clip(PIXELS * effort // costs.sum(), plain_views, MOST_VIEWS))
     members, folds = min(examples.parts, MOST_MEMBERS), np.zeros(len(sample), int)
     rest = sample.take(~held[used])
     folds[~held[used]] = 1 + assign_folds(rest.labels, rest.groups, members - 1, seed)
 
     about = pretrained.describe(network, shrink, members)
-    design = replace(design, scorer="pretrained", pretrained=about)
+    design = replace(design, scorer="pretrained", pretrained=about, mirror=variation.axes)
     with seeded(seed):
         scorer = place(
             pretrained.PretrainedScorer(about, design.channels, len(examples.classes), network)
         )
         design.apply(scorer)
-        seen = track(
-            _views(sample, views, variation, random),
-            "Running the pretrained network",
-            views * len(sample),
+        seen: Iterable[torch.Tensor] = chain(
+            (
+                view
+                for image in sample.inputs
+                for view in scorer.cells(image, design.mirror).unbind(2)
+            ),
+            (
+                scorer.cells(view)[:, :, 0]
+                for view in _varied(sample, views - plain_views, variation, random)
+            ),
         )
-        cells = Shelf(scorer.cells(view).clamp(-6e4, 6e4).half().cpu().numpy() for view in seen)
+        whose = np.arange(len(sample))
+        whose = np.r_[whose.repeat(plain_views), np.tile(whose, views - plain_views)]
+        seen = track(seen, "Running the pretrained network", len(whose))
+        cells = Shelf(view.clamp(-6e4, 6e4).half().cpu().numpy() for view in seen)
         steps = int(np.clip(len(cells) // 2, FEWEST_STEPS, MOST_STEPS) * min(effort, 1)) + 1
-        learnt = Views(cells, np.tile(sample.labels, views), np.tile(folds, views))
+        learnt = Views(cells, sample.labels[whose], folds[whose])
         fit_heads(scorer.heads, learnt, design.normal, steps, seed)
 
     def plain(index: int) -> torch.Tensor:
-        return torch.from_numpy(cells[index]).to(scorer.device).float()
+        own = np.stack([cells[index * plain_views + view] for view in range(plain_views)], axis=2)
+        return torch.from_numpy(own).to(scorer.device).float()
 
     pyramids = [
         scorer.pyramid(plain(index), shape, scorer.sizes, int(folds[index]))
@@ -121,14 +135,13 @@ def _fit_frozen(
     return patch_fit(design, scorer, examples, used, pyramids), pyramids
 
 
-def _views(
+def _varied(
     examples: Examples, count: int, variation: Variation, random: np.random.Generator
 ) -> Iterator[Array]:
-    """All the images as they are, and then all again, varied, as often as it takes."""
-    yield from examples.inputs
-    for number in range(1, count):
+    """All the images, ``count`` times. The first two times, each is reversed along one axis."""
+    for number in range(count):
         for index, image in enumerate(examples.inputs):
-            turn = (number + index) % 3 + 1 if number < 4 else random.integers(4)
+            turn = (number + index) % 2 + 1 if number < 2 else random.integers(4)
             down = -1 if turn & 1 and variation.flip else 1
             across = -1 if turn & 2 and variation.mirror else 1
             zoom, gain = np.exp([random.uniform(*ZOOM), random.uniform(-GAIN, GAIN)]).tolist()

@@ -25,6 +25,11 @@ class Variation:
     distort: bool = False
     hide: bool = False
 
+    @property
+    def axes(self) -> list[int]:
+        """Those along which an image may be reversed; 0 is down."""
+        return [axis for axis, harmless in enumerate((self.flip, self.mirror)) if harmless]
+
 
 class Feed(Protocol):
     def steps(self, batch: int) -> int:

@@ -55,13 +55,16 @@ class Heads(nn.Module):
         """Raise the scores so that the members' mean peaks as high, on average, as one member does.
 
         Members peak in different places, so their mean peaks lower. Without this, a calibration or
-        a threshold from single members' scores would let too many defects pass.
+        a threshold from single members' scores would let too many defects pass. An image's cells
+        have the shape (rows, columns, views, features).
         """
         with torch.no_grad():
             gaps = [
                 [s.amax(dim=0).mean(dim=0) - s.mean(dim=1).amax(dim=0) for s in scores]
                 for cells in images
-                for scores in [[self(cells.flatten(0, 1), n) for n in range(len(self.widths))]]
+                for scores in [
+                    [self(cells.flatten(0, 1), n).mean(dim=1) for n in range(len(self.widths))]
+                ]
             ]
             for offsets, own in zip(self.offsets, zip(*gaps, strict=True), strict=True):
                 offsets.add_(torch.stack(own).mean(dim=0))

@@ -53,24 +53,41 @@ class PretrainedScorer(Scorer):
         self.sizes = [(before + after) * self.shrink for before, after in spans]
         self.heads = Heads(np.cumsum(widths).tolist(), classes, about["members"])
 
-    def levels(self, images: Tensor) -> list[Tensor]:
-        """The features of each size, at one stride. The images' sides are multiples of that."""
+    def levels(self, images: Tensor, mirror: Sequence[int] = ()) -> list[Tensor]:
+        """The features of each size, at one stride. The images' sides are multiples of that.
+
+        With ``mirror``, they are those of the reversed images, put back in their places.
+        """
         images = functional.avg_pool2d(images, self.shrink) if self.shrink > 1 else images
+        rows, columns = (side // STRIDE for side in images.shape[2:])
+        axes = [2 + axis for axis in mirror]
+        if mirror:  # a cell's centre is its first pixel, so one more puts centres on centres
+            more = (0, int(1 in mirror), 0, int(0 in mirror))
+            images = functional.pad(images, more, "replicate").flip(axes)
         steps = (STRIDE // stride for stride in STRIDES)
-        return [
+        levels = [
             functional.avg_pool2d(each, step + 1, step, step // 2) if step > 1 else each
             for each, step in zip(self.body((images - self.mean) / self.std), steps, strict=True)
         ]
+        return [each.flip(axes)[..., :rows, :columns] for each in levels] if mirror else levels
+
+    def features(self, images: Tensor, mirror: Sequence[int]) -> Tensor:
+        """Of shape (N, rows, columns, views, features). A second view is the mirror image's."""
+        views = [self.levels(images, axes) for axes in ([(), mirror] if mirror else [()])]
+        return torch.stack([torch.cat(each, dim=1).permute(0, 2, 3, 1) for each in views], dim=3)
 
     def dense(self, images: Tensor, sizes: Sequence[int]) -> list[Tensor]:
-        cells = torch.cat(self.levels(images), dim=1).permute(0, 2, 3, 1)
-        return [self.heads(cells, self.sizes.index(size)).mean(dim=-2) for size in sizes]
+        cells = self.features(images, self.mirror)
+        return [self.heads(cells, self.sizes.index(size)).mean(dim=(3, 4)) for size in sizes]
+
+    def forward(self, images: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+        return list(map(self.muted, self.dense(images, sizes)))
 
     def for_training(self, images: Tensor) -> Iterator[list[Tensor]]:
         raise TypeError("the layers are frozen; the heads learn from their cached cells")
 
-    def cells(self, image: Array, tile: int = TILE) -> Tensor:
-        """The features of an image of any size, as (rows, columns, features)."""
+    def cells(self, image: Array, mirror: Sequence[int] = (), tile: int = TILE) -> Tensor:
+        """The features of an image of any size, as (rows, columns, views, features)."""
         stride, counts = self.stride, [-(-side // self.stride) for side in image.shape[:2]]
         below, beside = (-side % stride for side in image.shape[:2])
         padded = cv2.copyMakeBorder(image, 0, below, 0, beside, cv2.BORDER_REPLICATE)
@@ -78,19 +95,21 @@ class PretrainedScorer(Scorer):
             -(-self.sizes[-1] // (2 * stride)) + 1,
             max(tile // stride, 16 // self.shrink, 4),
         )
-        result = torch.empty(*counts, self.heads.widths[-1], device=self.device)
+        result = torch.empty(*counts, 1 + bool(mirror), self.heads.widths[-1], device=self.device)
         for row, column in product(*(range(0, count, reach) for count in counts)):
             top, left = max(row - halo, 0), max(column - halo, 0)
             bottom, right = row + reach + halo, column + reach + halo
             part = padded[top * stride : bottom * stride, left * stride : right * stride]
             with torch.no_grad():
-                (found,) = torch.cat(self.levels(to_batch([part], self)), dim=1).permute(0, 2, 3, 1)
+                (found,) = self.features(to_batch([part], self), mirror)
             own = found[row - top :, column - left :][:reach, :reach]
             result[row : row + reach, column : column + reach] = own
         return result
 
     def scan(self, images: Iterable[Array], sizes: Sequence[int]) -> Iterator[ScorePyramid]:
-        return (self.pyramid(self.cells(image), image.shape, sizes) for image in images)
+        return (
+            self.pyramid(self.cells(image, self.mirror), image.shape, sizes) for image in images
+        )
 
     def pyramid(
         self, cells: Tensor, shape: Sequence[int], sizes: Sequence[int], member: int | None = None
@@ -99,7 +118,7 @@ class PretrainedScorer(Scorer):
         levels = []
         for index in map(self.sizes.index, sizes):
             with torch.no_grad():
-                scores = self.heads(cells, index)
+                scores = self.heads(cells, index).mean(dim=2)
                 scores = self.muted(
                     scores.mean(dim=-2) if member is None else scores[..., member, :]
                 )
@@ -116,7 +135,7 @@ class PretrainedScorer(Scorer):
     def _measure(self, name: str) -> tuple[list[int], list[tuple[int, int]]]:
         """Each level's features, and how far its patch reaches before and after its cell's start.
 
-        A column of NaN spoils exactly the cells that depend on it.
+        A column of NaN spoils exactly the cells that depend on it, in either view.
         """
         columns = PROBE_WIDTH // 2 + torch.arange(STRIDE)
         probes = torch.zeros(STRIDE, 3, STRIDE, PROBE_WIDTH)
@@ -124,7 +143,8 @@ class PretrainedScorer(Scorer):
         shrink, self.shrink = self.shrink, 1
         try:
             with torch.no_grad():
-                levels = self.levels(probes)
+                both = zip(self.levels(probes), self.levels(probes, [1]), strict=True)
+                levels = [plain + mirrored for plain, mirrored in both]
         except RuntimeError as error:
             raise InputError(f"the layers of {name} are not padded; try resnet18") from error
         self.shrink, spans = shrink, [(0, STRIDE - 1)]
