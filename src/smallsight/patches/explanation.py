@@ -17,7 +17,7 @@ from smallsight.patches.ullman import Node
 from smallsight.pixels import Array
 from smallsight.probability import softmax
 
-SMALL_SHARE = 1 / 8
+SMALL_SHARE = 1 / 10
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class Explanation:
     def evidence(self) -> Box | None:
         """Where to look for the predicted class; None for a normal image.
 
-        That is the best patch of the size that decides. Where it covers over an eighth of the
+        That is the best patch of the size that decides. Where it covers over a tenth of the
         image, it is the largest that does not, as long as that is still recognizable.
         """
         label = self.verdict.choice
