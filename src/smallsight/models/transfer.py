@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 from typing import Any, cast
 
 import cv2
@@ -104,21 +103,11 @@ def _fit_frozen(
             pretrained.PretrainedScorer(about, design.channels, len(examples.classes), network)
         )
         design.apply(scorer)
-        seen: Iterable[torch.Tensor] = chain(
-            (
-                view
-                for image in sample.inputs
-                for view in scorer.cells(image, design.mirror).unbind(2)
-            ),
-            (
-                scorer.cells(view)[:, :, 0]
-                for view in _varied(sample, views - plain_views, variation, random)
-            ),
-        )
+        seen = _cells(scorer, sample, _varied(sample, views - plain_views, variation, random))
         whose = np.arange(len(sample))
         whose = np.r_[whose.repeat(plain_views), np.tile(whose, views - plain_views)]
-        seen = track(seen, "Running the pretrained network", len(whose))
-        cells = Shelf(view.clamp(-6e4, 6e4).half().cpu().numpy() for view in seen)
+        shown = track(seen, "Running the pretrained network", len(whose))
+        cells = Shelf(view.clamp(-6e4, 6e4).half().cpu().numpy() for view in shown)
         steps = int(np.clip(len(cells) // 2, FEWEST_STEPS, MOST_STEPS) * min(effort, 1)) + 1
         learnt = Views(cells, sample.labels[whose], folds[whose])
         fit_heads(scorer.heads, learnt, design.normal, steps, seed)
@@ -133,6 +122,16 @@ def _fit_frozen(
     ]
     scorer.heads.lift(map(plain, random.permutation(len(sample))[:ENOUGH_TO_LIFT]))
     return patch_fit(design, scorer, examples, used, pyramids), pyramids
+
+
+def _cells(
+    scorer: pretrained.PretrainedScorer, examples: Examples, varied: Iterable[Array]
+) -> Iterator[torch.Tensor]:
+    """First each image's views as they are scored, side by side; then the ``varied`` ones."""
+    for image in examples.inputs:
+        yield from scorer.cells(image, scorer.mirror).unbind(2)
+    for view in varied:
+        yield scorer.cells(view)[:, :, 0]
 
 
 def _varied(
