@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from smallsight.nets import precision
 from smallsight.nets.muon import orthogonalize
-from smallsight.nets.one_pass import OnePassScorer, stride_of
+from smallsight.nets.one_pass import OnePassScorer, _pooled_convolution, stride_of
 from smallsight.nets.recipes import PaperRecipe, aggregate
 from smallsight.nets.resize import ResizeScorer, all_cnn, training_starts
 from smallsight.patches.aggregation import AGGREGATIONS
@@ -63,6 +64,21 @@ def test_dense_and_strided_runs_agree(seed, height, width):
     ):
         step = stride_of(size)
         torch.testing.assert_close(dense[:, ::step, ::step], strided, atol=1e-4, rtol=1e-4)
+
+
+@given(seeds, st.integers(4, 12), st.integers(4, 12), st.integers(1, 2))
+def test_the_first_layer_is_a_convolution_and_a_maximum(seed, height, width, stride):
+    images, weights = noise(seed, 2, height, width), noise(seed + 1, 5, 3, 3) - 0.5
+    expected = nn.functional.max_pool2d(nn.functional.conv2d(images, weights), 2, stride)
+    torch.testing.assert_close(_pooled_convolution(images, weights, stride), expected)
+
+
+@pytest.mark.parametrize(("has_it", "tolerance"), [(False, 0), (True, 0.03)])
+def test_training_sees_the_same_scores_with_and_without_bfloat16(has_it, tolerance, monkeypatch):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda: has_it)
+    scorer, images = OnePassScorer([4, 8], 1, 3, False).eval(), noise(0, 2, 8, 8)
+    for found, exact in zip(next(scorer.for_training(images)), scorer.strided(images), strict=True):
+        torch.testing.assert_close(found, exact.flatten(1, 2), atol=tolerance, rtol=0)
 
 
 def test_a_cifar_image_has_5456_patches():

@@ -1,10 +1,11 @@
-"""How long a patch model trains, and on what. It follows from the data, never from the clock."""
+"""How long a patch model trains, and on what. It never depends on the clock, so runs repeat."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from smallsight.errors import InputError
 from smallsight.models.base import Examples
@@ -12,11 +13,13 @@ from smallsight.models.design import Design
 from smallsight.nets.feed import Feed, Variation, WholeImageFeed
 from smallsight.nets.mining import Effort, MiningFeed
 from smallsight.nets.photo import PhotoScorer
+from smallsight.nets.precision import has_bfloat16
 from smallsight.nets.recipes import PaperRecipe, QuickRecipe, Recipe
+from smallsight.nets.team import Team
 from smallsight.nets.trunks import STAGES
 from smallsight.pixels import Array
 
-VIEWS = 1_100_000  # of small images, over all epochs
+VIEWS, VIEWS_IF_QUICK = 700_000, 1_450_000  # of small images, over all epochs
 MOST_EPOCHS = 60
 
 PHOTO_EPOCHS = 16
@@ -41,7 +44,9 @@ def for_small_images(
     if recipe == "paper":
         return Schedule(feed, PaperRecipe(design.aggregation, epochs or PaperRecipe.epochs), [])
     one_pass = design.scorer == "one-pass"
-    epochs = epochs or int(np.clip(VIEWS // len(examples), 10, MOST_EPOCHS))
+    is_quick = torch.cuda.is_available() or (one_pass and has_bfloat16())
+    views = VIEWS_IF_QUICK if Team.join().leader_says(is_quick) else VIEWS
+    epochs = epochs or int(np.clip(views // len(examples), 10, MOST_EPOCHS))
     batch = int(np.clip(len(examples) // 32, 8, 128 if one_pass else 50))
     mirror = [1] if variation.mirror and one_pass else []
     return Schedule(feed, QuickRecipe(design.aggregation, epochs, batch), mirror)

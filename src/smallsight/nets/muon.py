@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from smallsight.nets.precision import quickly
+
 MOMENTUM = 0.85
 POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes singular values towards 1, as fast as it can
 
@@ -34,7 +36,7 @@ class Muon(torch.optim.Optimizer):
         super().__init__(filters, {"lr": lr})
 
     def step(self, closure: Any = None) -> Any:
-        with torch.no_grad():
+        with torch.no_grad(), quickly():
             for group in self.param_groups:
                 for weights in group["params"]:
                     self._move(weights, group["lr"])

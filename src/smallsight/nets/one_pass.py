@@ -7,12 +7,14 @@ after it, which gives the same numbers wherever both have a patch.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from smallsight.nets.precision import quickly
 from smallsight.nets.scorer import Scorer, centred
 
 
@@ -26,12 +28,12 @@ class Step(NamedTuple):
     pooled: bool = False
 
 
-WIDTH = 128
+WIDTH = 144
 # The strides divide 32 - size where they can, so that training sees the far edge of CIFAR images.
 FIRST_STEPS = {
     2: Step(1, 2, 12, stride=2),
-    4: Step(1, 3, 32, stride=2, pooled=True),
-    6: Step(4, 2, 64),
+    4: Step(1, 3, 64, stride=2, pooled=True),
+    6: Step(4, 2, 96),
     8: Step(6, 2, WIDTH, stride=2),
     10: Step(6, 3, 64, stride=2),
     12: Step(8, 2, WIDTH),
@@ -73,17 +75,26 @@ class Layer(nn.Module):
         stride, gap = (1, stride_of(self.step.source)) if dense else (self.step.stride, 1)
         weights = self.convolution.weight
         if self.step.pooled:
-            result = functional.conv2d(features, weights, dilation=gap)
-            result = functional.max_pool2d(result, 2, stride, dilation=gap)
+            result = _pooled_convolution(features, weights, stride)
         else:
             result = functional.conv2d(features, weights, stride=stride, dilation=gap)
-        result = self.norm(result).relu_()
+        result = functional.silu(self.norm(result), inplace=True)
         if not self.shortcut:
             return result
         if gap == 1:
             return result + functional.avg_pool2d(features, 2, 1)
         pairs = features[:, :, gap:] + features[:, :, :-gap]
         return torch.add(result, pairs[..., gap:] + pairs[..., :-gap], alpha=0.25)
+
+
+def _pooled_convolution(images: Tensor, weights: Tensor, stride: int) -> Tensor:
+    """A convolution and a 2x2 maximum. On a CPU, ``max_pool2d`` takes several times as long."""
+    shifted = (functional.pad(weights, (x, 1 - x, y, 1 - y)) for x in (0, 1) for y in (0, 1))
+    results = (
+        functional.conv2d(images, each.clone(memory_format=torch.channels_last), stride=stride)
+        for each in shifted
+    )
+    return reduce(lambda best, other: best + (other - best).relu_(), results)
 
 
 class Network(nn.Module):
@@ -127,7 +138,9 @@ class OnePassScorer(Scorer):
 
     def for_training(self, images: Tensor) -> Iterator[list[Tensor]]:
         for network in self.parts:
-            yield [scores.flatten(1, 2) for scores in network(images, network.sizes, False)]
+            with quickly():
+                levels = network(images, network.sizes, False)
+            yield [scores.flatten(1, 2).float() for scores in levels]
 
     def filters(self) -> list[Tensor]:
         layers = (layer for layer in self.modules() if isinstance(layer, Layer))

@@ -101,11 +101,11 @@ class QuickRecipe:
 
 
 def size_weights(count: int) -> list[float]:
-    """In a long chain of sizes the middle ones count most: their layers feed all the larger."""
+    """The largest decides. Next come the middle ones, whose layers feed all the larger."""
     if count < 6:
         return [1.0] * count
-    place = np.arange(1, count + 1) / count
-    return np.interp(place, (1 / 8, 1 / 4, 3 / 8, 1 / 2, 1), (0.3, 1.5, 3, 1.8, 0.7)).tolist()
+    place = np.arange(1, count) / count
+    return [*np.interp(place, (1 / 8, 1 / 4, 3 / 8, 1 / 2, 1), (0.3, 1.5, 3, 1.8, 0.7)).tolist(), 8]
 
 
 @dataclass(frozen=True)
