@@ -45,8 +45,8 @@ class Heads(nn.Module):
     def forward(self, cells: Tensor, level: int) -> Tensor:
         """From (..., features) to (..., members, classes)."""
         width = self.widths[level]
-        first, lift = self.hidden[level].parameters()
-        first = first * self.gain[:width]  # standardizes the cells without a pass over them
+        weights, lift = self.hidden[level].parameters()
+        first = weights * self.gain[:width]  # standardizes the cells without a pass over them
         hidden = functional.linear(cells[..., :width], first, lift - first @ self.centre[:width])
         hidden = hidden.relu_().unflatten(-1, (self.members, -1))
         return torch.einsum("...mh,mhc->...mc", hidden, self.weights[level]) + self.offsets[level]

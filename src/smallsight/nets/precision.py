@@ -5,7 +5,8 @@ import torch
 
 def has_bfloat16() -> bool:
     """Others only imitate it, which is slower than float32. An older torch cannot tell."""
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+    can_tell = hasattr(torch.cpu, "get_capabilities")
+    return can_tell and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def quickly() -> torch.autocast:
