@@ -23,9 +23,9 @@ from smallsight.similarity.gram import Gram, double_centred, pairs
 log = logging.getLogger(__name__)
 
 WIDTHS = (4093, 8191, 16381, 32749, 65521)  # primes, so that no channel folds onto itself
-USUAL_VALUES = 500_000_000  # kept in a pass; the width is chosen to fit them
+USUAL_VALUES = 300_000_000  # kept in a pass; the width is chosen to fit them
 MOST_VALUES = 3_000_000_000  # of two bytes each; more take another pass
-IN_MEMORY = 512 << 20
+IN_MEMORY = 2 * USUAL_VALUES  # bytes
 BLUR = 0.05  # the share of a Gram matrix's energy that may be the sketch's noise
 WIDENINGS = 2  # each by a factor of 8
 
