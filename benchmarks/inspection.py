@@ -20,8 +20,8 @@ from sklearn.preprocessing import StandardScaler
 from timing import command, row, seconds
 
 import smallsight as ss
+from smallsight.data.dataset import Dataset, read_test_data
 from smallsight.data.images import map_images
-from smallsight.data.labelled import LabelledSet, read_test_data
 from smallsight.parallel import batches
 from smallsight.pixels import resize, to_unit
 
@@ -43,7 +43,7 @@ def embed(network: torch.nn.Module, paths: list[str]) -> np.ndarray:
         return np.concatenate([network(stack).numpy() for stack in stacks])
 
 
-def probe_accuracy(network: torch.nn.Module, train: LabelledSet, test: LabelledSet) -> float:
+def probe_accuracy(network: torch.nn.Module, train: Dataset, test: Dataset) -> float:
     known, new = embed(network, train.paths), embed(network, test.paths)
     groups = [group or path for group, path in zip(train.groups, train.paths, strict=True)]
     folds, scaler = list(GroupKFold(5).split(known, groups=groups)), StandardScaler().fit(known)

@@ -16,12 +16,12 @@ import numpy as np
 from timing import command, row
 
 import smallsight as ss
-from smallsight.data.labelled import LabelledSet, read_training_data
+from smallsight.data.dataset import Dataset, read_training_data
 from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria
 from smallsight.patches.study import Study
+from smallsight.plots.style import chart_style
 from smallsight.probability import softmax
-from smallsight.report.charts import chart_style
 from smallsight.report.study import accuracy_chart, drop_chart
 
 SHORT = ["--epochs", "5"]
@@ -45,7 +45,7 @@ SAMPLED = {
 }  # these use one image in so many
 
 
-def sample(data: LabelledSet, step: int, table: Path) -> Path:
+def sample(data: Dataset, step: int, table: Path) -> Path:
     rows = [f"{Path(p).absolute()},{c}" for p, c in zip(data.paths, data.labels, strict=True)]
     table.write_text("\n".join(["path,label", *rows[::step]]))
     return table
@@ -95,7 +95,7 @@ def print_results(results: dict[str, dict]) -> None:
         row(key, *values)
 
 
-def study_of(model: Path, test: LabelledSet, sharpness: float = 1) -> Study:
+def study_of(model: Path, test: Dataset, sharpness: float = 1) -> Study:
     """``sharpness`` multiplies all scores: the answers stay, and only the confidence changes."""
     found = as_patch_model(ss.load(model))
     scaled = {n: getattr(found, n) * sharpness for n in ("slopes", "offsets", "false_scores")}
@@ -104,7 +104,7 @@ def study_of(model: Path, test: LabelledSet, sharpness: float = 1) -> Study:
     return Study.of(explanation for _, explanation in explained)
 
 
-def print_sharpened(model: Path, test: LabelledSet) -> None:
+def print_sharpened(model: Path, test: Dataset) -> None:
     row(
         "Scores times",
         "Mean confidence at 12 px",

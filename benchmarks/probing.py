@@ -23,8 +23,8 @@ def work(tool: str, folder: str, target: str) -> None:
     import torch
 
     import smallsight as ss
+    from smallsight.adapters.torch_module import TorchAdapter
     from smallsight.data.folders import find_images
-    from smallsight.nets.guest import Guest
 
     paths, network = find_images([folder]), timm.create_model(NETWORK, pretrained=True).eval()
     paths = paths[:: len(paths) // 150][:150]
@@ -32,7 +32,7 @@ def work(tool: str, folder: str, target: str) -> None:
     if tool == "pytorch-cka":
         from cka import compute_cka
 
-        inputs = map(Guest(network).preprocessing, map(ss.read_image, paths))
+        inputs = map(TorchAdapter(network).preprocessing, map(ss.read_image, paths))
         batch = torch.from_numpy(np.stack(list(inputs))).permute(0, 3, 1, 2).contiguous()
         loader, start = torch.utils.data.DataLoader(batch, 150), time.perf_counter()
         compute_cka(network, network, [loader], layers=names, verbose=False)

@@ -15,9 +15,9 @@ import numpy as np
 from timing import row
 
 import smallsight as ss
+from smallsight.adapters.whole_image import WholeImageModel, as_whole, open_model
 from smallsight.data.folders import find_images
-from smallsight.models.outside import WholeImageModel, as_whole, open_model
-from smallsight.patches.crops import Crop, Witness
+from smallsight.patches.crops import Crop, CropEvaluator
 from smallsight.patches.search import grid
 
 MOST_CALLS = 6000  # an image whose reference takes more is left out
@@ -37,15 +37,15 @@ def remembering(model: WholeImageModel) -> WholeImageModel:
 
 
 def exhaustive(model: WholeImageModel, image: np.ndarray, budget: int) -> tuple[int | None, int]:
-    witness, size = Witness(model, model.read(image), None, 0.5, budget), None
+    evaluator, size = CropEvaluator(model, model.read(image), None, 0.5, budget), None
     for level in grid(*image.shape[:2])[::-1]:
-        if witness.calls + level.scores.size > MOST_CALLS:
-            return None, witness.calls
+        if evaluator.calls + level.scores.size > MOST_CALLS:
+            return None, evaluator.calls
         crops = [Crop(*level.place(*cell)) for cell in np.ndindex(level.scores.shape[:2])]
-        if not any(answer.is_evidence for answer in witness.ask(crops)):
+        if not any(answer.is_evidence for answer in evaluator.ask(crops)):
             break
         size = level.size
-    return size, witness.calls
+    return size, evaluator.calls
 
 
 def main() -> None:

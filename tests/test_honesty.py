@@ -13,7 +13,7 @@ from smallsight.data.fingerprint import fingerprint
 from smallsight.data.groups import find_groups
 from smallsight.data.repeats import join, nearest
 from smallsight.data.splits import assign_folds, hold_out
-from smallsight.evaluation.metrics import Scores, is_better, wilson_interval
+from smallsight.evaluation.metrics import Metrics, is_better, wilson_interval
 
 seeds = st.integers(0, 10**6)
 
@@ -98,7 +98,7 @@ def test_metrics_match_scikit_learn(seed, classes):
     chances = random.integers(1, 6, (len(labels), classes)) / 1.0  # with ties
     chances /= chances.sum(axis=1, keepdims=True)
     scores, said = (
-        Scores(list("abcde"[:classes]), labels, chances, chances.argmax(axis=1), labels),
+        Metrics(list("abcde"[:classes]), labels, chances, chances.argmax(axis=1), labels),
         chances.argmax(axis=1),
     )
     assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(labels, said))

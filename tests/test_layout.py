@@ -9,12 +9,15 @@ ORDER = [
     "cli",
     "report",
     "evaluation",
+    "explaining",
+    "probing",
     "export",
     "models",
     "nets",
     "patches",
     "similarity",
     "fractal",
+    "plots",
     "data",
 ]
 

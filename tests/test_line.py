@@ -8,7 +8,7 @@ from conftest import write_classes
 from shapes import parts, texture, textures
 
 import smallsight as ss
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.models import auto, choosing
 from smallsight.models.base import Examples, Fit
 from smallsight.models.policy import Policy, Target, find_normal
@@ -91,7 +91,7 @@ def test_auto_goes_on_to_patches_where_it_is_not(monkeypatch):
 )
 def test_auto_chooses_by_the_validation_loss(photo_file, model_file, skills, chosen):
     random, labels = np.random.default_rng(0), np.arange(600) % 2
-    held = Examples(Shelf(np.zeros((600, 1, 1))), labels, np.arange(600), np.arange(2))
+    held = Examples(ArrayCache(np.zeros((600, 1, 1))), labels, np.arange(600), np.arange(2))
     odds = [skill * (skill * (labels - 0.5) + random.normal(size=600)) for skill in skills]
     fits = [
         Fit(ss.load(path), np.ones(600, bool), np.column_stack([np.zeros(600), each]))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smallsight.patches.explanation import Criteria, Explanation, Reading
+from smallsight.patches.explanation import Criteria, Explanation, PyramidMetadata
 from smallsight.patches.mrp import minimal_level
 from smallsight.patches.pyramid import Level
 from smallsight.patches.recognizability import expected_false_scores
@@ -20,8 +20,8 @@ size_lists = st.sampled_from([(2, 4, 6, 8), (3, 8), (4,)])
 def random_explanation(seed, sizes=(2, 4, 6, 8), aggregation="independent", label=1, **criteria):
     random = np.random.default_rng(seed)
     pyramid = [Level.regular(d, 2 * random.normal(size=(9 - d, 11 - d, 3))) for d in sizes]
-    reading = Reading(list("abc"), aggregation, 1 + random.normal(size=(len(sizes), 3)))
-    return Explanation(pyramid, reading, Criteria(**criteria), label)
+    metadata = PyramidMetadata(list("abc"), aggregation, 1 + random.normal(size=(len(sizes), 3)))
+    return Explanation(pyramid, metadata, Criteria(**criteria), label)
 
 
 def cells(level):
@@ -47,7 +47,7 @@ def test_confidence_is_the_softmax_after_aggregation(seed, aggregation):
 @given(seeds, size_lists, st.floats(0.1, 0.9))
 def test_cmircs_match_their_definition(seed, sizes, q):
     found, confidence, recognized = random_explanation(seed, sizes, q=q), {}, set()
-    for level, false in zip(found.pyramid, found.reading.false_scores, strict=True):
+    for level, false in zip(found.pyramid, found.metadata.false_scores, strict=True):
         for cell in cells(level):
             chances = softmax(np.array([false[0], level.scores[cell][1], false[2]]))
             confidence[level.size, *cell] = chances[1]

@@ -14,7 +14,7 @@ from test_scorers import tiny_network
 
 import smallsight as ss
 from smallsight.data import cifar
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.models.base import Examples
 from smallsight.models.loading import as_patch_model
 from smallsight.models.symmetry import keeps_labels
@@ -122,7 +122,7 @@ def test_mirroring_is_used_only_where_it_keeps_the_class(slopes, safe):
     random = np.random.default_rng(0)
     waves = [np.sin(a * y + b * x + random.uniform(0, 7)) for a, b in slopes * 15]
     images = [0.5 + 0.3 * wave + random.normal(0, 0.05, x.shape) for wave in waves]
-    examples = Examples(Shelf(images), np.arange(30) % 2, np.arange(30), np.arange(2))
+    examples = Examples(ArrayCache(images), np.arange(30) % 2, np.arange(30), np.arange(2))
     assert keeps_labels(examples, [np.fliplr], 0) == [safe]
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from shapes import part, parts, texture
 
 import smallsight as ss
-from smallsight.data import shelf
+from smallsight.data import cache as shelf
 from smallsight.models import choosing, schedules, transfer
 from smallsight.nets import pretrained, zoo
 from smallsight.nets.heads import Heads
@@ -133,7 +133,7 @@ def test_a_shelf_gives_back_what_it_was_given(monkeypatch):
     arrays = [
         texture(1, seed, (30, 40 + seed)).astype(["u1", "f4"][seed % 2]).T for seed in range(6)
     ]
-    kept = shelf.Shelf(arrays).take([5, 0, 3])
+    kept = shelf.ArrayCache(arrays).take([5, 0, 3])
     assert all(np.array_equal(a, arrays[i]) for a, i in zip(kept, [5, 0, 3], strict=True))
     assert kept.shapes.tolist() == [[45, 30], [40, 30], [43, 30]]
 

@@ -12,8 +12,8 @@ from PIL import Image
 from shapes import texture, textures
 
 import smallsight as ss
+from smallsight.data.dataset import read_test_data, read_training_data
 from smallsight.data.folders import find_images
-from smallsight.data.labelled import read_test_data, read_training_data
 from smallsight.data.table import clean_name, read_table
 from smallsight.parallel import ordered_map
 

@@ -34,7 +34,7 @@ def as_image(pixels: ArrayLike) -> Array:
     return np.ascontiguousarray(image)
 
 
-def compact(image: Array) -> Array:
+def to_kernel_type(image: Array) -> Array:
     """The same values as uint8, uint16 or float32, the types that the kernels take."""
     if image.dtype in (np.uint8, np.uint16, np.float32):
         return image
@@ -47,7 +47,7 @@ def to_grey(image: Array) -> Array:
     """Brightness, unrounded. Grey stored as three equal channels comes back exactly."""
     if image.ndim == 2:
         return image
-    image, grey = compact(image), np.empty(image.shape[:2], np.float32)
+    image, grey = to_kernel_type(image), np.empty(image.shape[:2], np.float32)
     rows = max(STRIP_PIXELS // image.shape[1], 1)
     for top in range(0, len(image), rows):
         red, green, blue = (
@@ -74,7 +74,7 @@ def white_level(image: Array) -> float:
 
 def to_unit(image: Array) -> Array:
     """float32, with 0 for black and 1 for white."""
-    image = compact(image)
+    image = to_kernel_type(image)
     return np.divide(image, white_level(image), dtype=np.float32)
 
 
@@ -86,7 +86,7 @@ def to_planes(image: Array, channels: int) -> Array:
     return unit
 
 
-def compactly(image: Array) -> Array:
+def to_bytes_or_unit(image: Array) -> Array:
     """Bytes stay bytes; any other depth becomes floats from 0 to 1. Grey becomes one plane."""
     if image.ndim == 3 and all(_is_grey(part) for part in (image[len(image) // 2], image)):
         image = np.ascontiguousarray(image[..., 0])

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.cifar import cifar10star
-    from smallsight.report.pictures import encode
+    from smallsight.plots.pictures import encode
 
     if options.output.exists() and any(options.output.iterdir()):
         raise InputError(f"{options.output} is not empty; name a new folder")

@@ -49,7 +49,7 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.cluster import run_job
     from smallsight.data.folders import find_images
     from smallsight.evaluation.exhibits import Exhibit, exhibit
-    from smallsight.evaluation.explaining import Explainer
+    from smallsight.explaining.explain import Explainer
 
     criteria, paths = criteria_of(options), find_images(options.images)
     check_outputs([options.report, options.figure], [options.model, *paths])

@@ -21,7 +21,7 @@ from smallsight.fractal.pooled import pooled_features
 from smallsight.fractal.zfrac import dimension_maps, zfrac
 from smallsight.outputs import check_outputs, make_folder, replacing, write_bytes
 from smallsight.pixels import Array
-from smallsight.report.pictures import dimension_picture, encode
+from smallsight.plots.pictures import dimension_picture, encode
 
 
 class Measured(NamedTuple):

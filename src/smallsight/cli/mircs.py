@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.labelled import read_test_data
-    from smallsight.evaluation.minimal_images import minimal_image_drops
+    from smallsight.data.dataset import read_test_data
+    from smallsight.explaining.minimal_images import minimal_image_drops
 
     meanings: dict[str, list[str]] = {}
     for folder, _, name in (each.partition("=") for each in options.match):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from smallsight.cli.methods import numbers
 
 if TYPE_CHECKING:
+    from smallsight.adapters.whole_image import WholeImageModel
     from smallsight.models.base import Model
-    from smallsight.models.outside import WholeImageModel
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +25,8 @@ def fractions(text: str) -> list[float]:
 
 
 def model_of(options: argparse.Namespace) -> "Model | WholeImageModel":
+    from smallsight.adapters.whole_image import open_model
     from smallsight.data.table import clean_name, read_text
-    from smallsight.models.outside import open_model
 
     names = options.classes
     if names is not None:

@@ -49,8 +49,8 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     import numpy as np
 
     from smallsight.data.folders import find_images
-    from smallsight.evaluation import probing
-    from smallsight.evaluation.representations import Sample
+    from smallsight.probing import probe as probing
+    from smallsight.probing.representations import Sample
     from smallsight.report.probe import write_layer_comparison, write_probe
 
     require_whole("--sample", options.sample, 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from smallsight.pixels import Array, compact, resize, to_grey
+from smallsight.pixels import Array, resize, to_grey, to_kernel_type
 
 SIDE = 32
 
@@ -19,7 +19,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint(image: Array) -> Fingerprint:
-    small = to_grey(resize(compact(image).astype(np.float32, copy=False), SIDE, SIDE))
+    small = to_grey(resize(to_kernel_type(image).astype(np.float32, copy=False), SIDE, SIDE))
     small = small - min(small.min(), 0)
     light = np.log(small / (small.max() or 1) + np.float32(0.02))
     detail = light - cv2.GaussianBlur(light, (0, 0), 1.5)

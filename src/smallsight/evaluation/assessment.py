@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from smallsight.data.dataset import Dataset
 from smallsight.data.fingerprint import Fingerprint
 from smallsight.data.groups import find_groups
 from smallsight.data.images import OnError
-from smallsight.data.labelled import LabelledSet
 from smallsight.errors import InputError
 from smallsight.evaluation.localization import Localization, localize
-from smallsight.evaluation.metrics import Scores
+from smallsight.evaluation.metrics import Metrics
 from smallsight.models.base import Examples, Learner, Model, PyramidModel
 from smallsight.models.learners import read_inputs
 from smallsight.patches.explanation import Criteria, Explanation, Verdict
@@ -27,8 +27,8 @@ class Assessment:
     """A model, its scores on the images ``scored``, and how those were got."""
 
     model: Model
-    scored: LabelledSet
-    scores: Scores
+    scored: Dataset
+    scores: Metrics
     method: str = ""
     choice: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -71,7 +71,7 @@ class Assessment:
 
 def evaluate(
     model: Model,
-    data: LabelledSet,
+    data: Dataset,
     on_error: OnError | None = None,
     criteria: Criteria | None = None,
 ) -> Assessment:
@@ -86,11 +86,11 @@ def evaluate(
 
 def read_examples(
     reader: Learner | Model,
-    data: LabelledSet,
+    data: Dataset,
     classes: Array,
     white: float | None,
     on_error: OnError | None,
-) -> tuple[LabelledSet, Examples, list[Fingerprint]]:
+) -> tuple[Dataset, Examples, list[Fingerprint]]:
     """The usable part of a set whose classes are already known."""
     labels = label_numbers(data.labels, classes)
     kept, inputs, prints, *_ = read_inputs(reader, data.paths, on_error, white)
@@ -101,7 +101,7 @@ def read_examples(
 def assess(
     model: Model,
     examples: Examples,
-    data: LabelledSet,
+    data: Dataset,
     on_error: OnError | None,
     criteria: Criteria | None = None,
 ) -> Assessment:
@@ -131,8 +131,8 @@ def assess(
     )
 
 
-def scores_of(model: Model, examples: Examples, verdicts: Sequence[Verdict]) -> Scores:
-    return Scores(
+def scores_of(model: Model, examples: Examples, verdicts: Sequence[Verdict]) -> Metrics:
+    return Metrics(
         [str(name) for name in examples.classes],
         examples.labels,
         np.array([verdict.probabilities for verdict in verdicts]),

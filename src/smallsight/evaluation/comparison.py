@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from smallsight.data.dataset import Dataset
 from smallsight.data.fingerprint import fingerprint
 from smallsight.data.groups import find_groups
 from smallsight.data.images import OnError, map_images
-from smallsight.data.labelled import LabelledSet
 from smallsight.errors import ImageError, InputError
 from smallsight.evaluation.assessment import label_numbers
-from smallsight.evaluation.metrics import Scores, difference_p
+from smallsight.evaluation.metrics import Metrics, difference_p
 from smallsight.models.loading import load
 from smallsight.pixels import Array
 
@@ -27,7 +27,7 @@ SIGNIFICANT = 0.05
 class Entrant:
     name: str
     description: str
-    scores: Scores
+    scores: Metrics
     training_seconds: float | None
     seconds_an_image: float
     """From the file to the answer, on all cores."""
@@ -50,7 +50,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Comparison:
-    data: LabelledSet
+    data: Dataset
     entrants: list[Entrant]
 
     @property
@@ -129,7 +129,7 @@ class Comparison:
         }
 
 
-def compare(files: Sequence[str], data: LabelledSet, on_error: OnError | None = None) -> Comparison:
+def compare(files: Sequence[str], data: Dataset, on_error: OnError | None = None) -> Comparison:
     """Score saved models on the images that all of them can take."""
     models = [load(file) for file in files]
     classes = [str(name) for name in models[0].classes_]
@@ -160,7 +160,7 @@ def compare(files: Sequence[str], data: LabelledSet, on_error: OnError | None = 
         chances = np.array([rows[index] for index in kept])
         places = np.array([classes.index(str(own)) for own in model.classes_])
         answers = places[model.policy.decide(chances)]
-        scores = Scores(classes, labels, chances[:, np.argsort(places)], answers, groups)
+        scores = Metrics(classes, labels, chances[:, np.argsort(places)], answers, groups)
         size = Path(file).stat().st_size
         entrants.append(Entrant(name, model.describe(), scores, model.training_seconds, each, size))
     return Comparison(data, entrants)

@@ -78,7 +78,7 @@ class ClassScore:
 
 
 @dataclass(frozen=True)
-class Scores:
+class Metrics:
     """Predictions beside the truth. ``labels`` index ``classes``; ``groups`` number objects."""
 
     classes: list[str]

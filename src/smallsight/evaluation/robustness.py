@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from smallsight.data.dataset import Dataset
 from smallsight.data.fingerprint import fingerprint
 from smallsight.data.groups import find_groups
 from smallsight.data.images import OnError, map_images
-from smallsight.data.labelled import LabelledSet
 from smallsight.data.splits import hold_out
 from smallsight.errors import InputError, require_choice, require_whole
-from smallsight.evaluation.metrics import Scores
+from smallsight.evaluation.metrics import Metrics
 from smallsight.evaluation.training import FOLDS, train
 from smallsight.models.base import Learner
 from smallsight.models.learners import number_classes
@@ -23,7 +23,7 @@ from smallsight.pixels import Array
 @dataclass(frozen=True)
 class Robustness:
     counts: list[int]
-    scores: dict[str, list[Scores]]
+    scores: dict[str, list[Metrics]]
     """For each method, at each count of training images."""
     withheld: str | None
     warnings: list[str]
@@ -43,7 +43,7 @@ class Robustness:
             "balanced accuracy, so guessing gets 50%."
         )
 
-    def figure(self, scores: Scores) -> float:
+    def figure(self, scores: Metrics) -> float:
         return scores.accuracy if self.withheld is None else scores.balanced_accuracy or 0
 
     def as_dict(self) -> dict[str, Any]:
@@ -64,8 +64,8 @@ class Robustness:
 
 def robustness(
     learners: Mapping[str, Learner],
-    data: LabelledSet,
-    test: LabelledSet | None = None,
+    data: Dataset,
+    test: Dataset | None = None,
     counts: Sequence[int] | None = None,
     withheld: str | None = None,
     normal: str | None = "auto",
@@ -98,7 +98,7 @@ def robustness(
         require_whole("a count", count, 2 * len(set(data.labels)))
     if counts[-1] > len(data):
         raise InputError(f"there are {len(data):,} images to train on, fewer than {counts[-1]:,}")
-    scores: dict[str, list[Scores]] = {}
+    scores: dict[str, list[Metrics]] = {}
     for name, learner in learners.items():
         for count in counts:
             result = train(learner, data.take(sorted(order[:count])), test, on_error, good)
@@ -106,7 +106,7 @@ def robustness(
     return Robustness(counts, scores, withheld, result.warnings)
 
 
-def _usable(data: LabelledSet, on_error: OnError | None) -> tuple[LabelledSet, Array]:
+def _usable(data: Dataset, on_error: OnError | None) -> tuple[Dataset, Array]:
     prints = dict(map_images(fingerprint, data.paths, "Reading images", on_error))
     if not prints:
         raise InputError("there is no usable image")
@@ -115,11 +115,11 @@ def _usable(data: LabelledSet, on_error: OnError | None) -> tuple[LabelledSet, A
     return data, find_groups(list(prints.values()), labels, data.groups)
 
 
-def _part(data: LabelledSet, held: Array) -> LabelledSet:
+def _part(data: Dataset, held: Array) -> Dataset:
     return data.take(np.flatnonzero(held).tolist())
 
 
-def _binary(data: LabelledSet, good: str) -> LabelledSet:
+def _binary(data: Dataset, good: str) -> Dataset:
     return replace(data, labels=[good if each == good else f"not {good}" for each in data.labels])
 
 

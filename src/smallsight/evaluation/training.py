@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from smallsight.data.cache import ArrayCache
+from smallsight.data.dataset import Dataset
 from smallsight.data.fingerprint import Fingerprint
 from smallsight.data.groups import find_groups, objects_per_class
 from smallsight.data.images import OnError, measure
-from smallsight.data.labelled import LabelledSet
-from smallsight.data.shelf import Shelf
 from smallsight.data.splits import assign_folds, hold_out
 from smallsight.errors import ImageError, InputError
 from smallsight.evaluation.assessment import (
@@ -32,8 +32,8 @@ FOLDS = 5
 
 def train(
     learner: Learner,
-    data: LabelledSet,
-    test: LabelledSet | None = None,
+    data: Dataset,
+    test: Dataset | None = None,
     on_error: OnError | None = None,
     normal: str | None = "auto",
     target: Target | None = None,
@@ -68,10 +68,10 @@ class _Run:
     learner: Learner
     target: Target | None
     examples: Examples
-    data: LabelledSet
+    data: Dataset
     on_error: OnError | None
 
-    def on_test(self, test: LabelledSet, prints: list[Fingerprint]) -> Assessment:
+    def on_test(self, test: Dataset, prints: list[Fingerprint]) -> Assessment:
         test, scored, test_prints = read_examples(
             self.learner, test, self.examples.classes, self.examples.white, self.on_error
         )
@@ -115,7 +115,7 @@ class _Run:
             model, self.data, scores, method, details={"training_images": len(examples)}
         )
 
-    def _fit_and_assess(self, shown: Examples, scored: Examples, data: LabelledSet) -> Assessment:
+    def _fit_and_assess(self, shown: Examples, scored: Examples, data: Dataset) -> Assessment:
         fitted = fit(self.learner, shown, self.target)
         if not self.learner.quick:
             scored, data = self._prepared_for(fitted.model, scored, data)
@@ -124,10 +124,10 @@ class _Run:
         return result
 
     def _prepared_for(
-        self, model: Model, scored: Examples, data: LabelledSet
-    ) -> tuple[Examples, LabelledSet]:
+        self, model: Model, scored: Examples, data: Dataset
+    ) -> tuple[Examples, Dataset]:
         """A slow learner keeps whole images, and only its model knows what it needs of them."""
-        kept, inputs = [], Shelf()
+        kept, inputs = [], ArrayCache()
         for index, image in enumerate(scored.inputs):
             try:
                 inputs.append(measure(image, model.prepare, data.paths[index]))
@@ -140,7 +140,7 @@ class _Run:
         return replace(usable, inputs=inputs), data.take(kept)
 
 
-def _grouping(data: LabelledSet, groups: Array) -> str:
+def _grouping(data: Dataset, groups: Array) -> str:
     count = len(np.unique(groups))
     if any(data.groups):
         return f"Each of the {count:,} groups stayed on one side."

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from smallsight.errors import require_whole
 from smallsight.fractal.dimension import as_set
-from smallsight.pixels import as_image, compact, require_side, to_grey
+from smallsight.pixels import as_image, require_side, to_grey, to_kernel_type
 
 BAND_PIXELS = 1 << 16
 
@@ -24,7 +24,7 @@ def lacunarity(image: ArrayLike, box: int = 8, foreground: str = "auto") -> floa
     pixels = as_image(image)
     require_side(pixels, box, f"a gliding box of {box}")
     mask = as_set(pixels, foreground)
-    mass = to_grey(compact(pixels if mask is None else mask))
+    mass = to_grey(to_kernel_type(pixels if mask is None else mask))
     if (darkest := mass.min()) < 0:
         mass = mass - darkest
     rows, columns = (side - box + 1 for side in mass.shape)

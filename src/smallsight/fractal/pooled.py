@@ -11,7 +11,7 @@ import numpy as np
 
 from smallsight.compiling import compiled
 from smallsight.fractal.kernels import f32, halve_extremes, halve_mean, log2
-from smallsight.pixels import BLUE, RED, Array, compact, white_level
+from smallsight.pixels import BLUE, RED, Array, to_kernel_type, white_level
 
 MAPS = (
     "log box count of the whole window",
@@ -34,7 +34,7 @@ BLOCK = 4096  # float32 sums stay accurate over this many values
 
 def pooled_features(image: Array, grey: bool = False) -> Array:
     """``FEATURE_COUNT`` values. Those for colour are 0 for a grey image, or with ``grey``."""
-    image = compact(image)
+    image = to_kernel_type(image)
     scale = 1 / white_level(image)
     features = np.zeros((FEATURE_COUNT // PER_LEVEL, len(MAPS), len(STATISTICS)), np.float32)
     if image.ndim == 2:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from smallsight.pixels import Array, as_image, compact, to_grey
+from smallsight.pixels import Array, as_image, to_grey, to_kernel_type
 
 
 def as_surface(pixels: ArrayLike) -> Array:
@@ -13,4 +13,4 @@ def as_surface(pixels: ArrayLike) -> Array:
         # float32 would lose small relief on a large offset.
         relief = np.subtract(image, image.min(), dtype=np.float64)
         image = np.divide(relief, relief.max() or 1.0, out=relief)
-    return to_grey(compact(image))
+    return to_grey(to_kernel_type(image))

@@ -5,7 +5,7 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.models.base import Examples, Fit
 from smallsight.models.blend import BlendModel
 from smallsight.models.calibration import fit_calibration
@@ -38,7 +38,7 @@ class AutoLearner:
 
     def fit(self, examples: Examples) -> Fit:
         learner = FractalLearner(self.patches.grey, self.seed)
-        features = Shelf(ordered_map(learner.prepare, examples.inputs))
+        features = ArrayCache(ordered_map(learner.prepare, examples.inputs))
         fractal = learner.fit(replace(examples, inputs=features))
         if is_good_enough(fractal, examples) and not self.needs_boxes:
             accuracy = accuracy_on(fractal, examples, fractal.held)

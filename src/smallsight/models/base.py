@@ -12,14 +12,14 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from smallsight.data.cache import ArrayCache
 from smallsight.data.images import OnError, Source, as_sources, map_images, measure
-from smallsight.data.shelf import Shelf
 from smallsight.models.file import write_model
 from smallsight.models.policy import Policy
 from smallsight.outputs import PathLike
 from smallsight.parallel import batches
 from smallsight.patches.aggregation import AGGREGATIONS
-from smallsight.patches.explanation import Criteria, Explanation, Reading, Verdict
+from smallsight.patches.explanation import Criteria, Explanation, PyramidMetadata, Verdict
 from smallsight.patches.pyramid import ScorePyramid
 from smallsight.pixels import Array, at_depth
 from smallsight.probability import softmax
@@ -121,7 +121,7 @@ class Model(ABC):
 class PyramidModel(Model):
     """A model that scores patches, and so can show what decides it."""
 
-    reading: Reading
+    metadata: PyramidMetadata
 
     @abstractmethod
     def pyramids(self, prepared: Iterable[Array]) -> Iterator[ScorePyramid]:
@@ -142,12 +142,12 @@ class PyramidModel(Model):
                 waiting.append(image)
                 yield image
 
-        aggregate = AGGREGATIONS[self.reading.aggregation]
+        aggregate = AGGREGATIONS[self.metadata.aggregation]
         for pyramid, label in zip(self.pyramids(inputs()), labels, strict=False):
             logits = self.combine(waiting.popleft(), aggregate(pyramid[-1].scores))
             chances = softmax(logits.astype(float))
             verdict = Verdict(chances, int(self.policy.decide(chances)))
-            yield Explanation(pyramid, self.reading, criteria, label, verdict)
+            yield Explanation(pyramid, self.metadata, criteria, label, verdict)
 
     def explain_all(
         self, images: Sequence[Source], labels: Iterable[int | None], criteria: Criteria
@@ -168,7 +168,7 @@ class PyramidModel(Model):
 class Examples:
     """Prepared images to learn from. ``labels`` index ``classes``; ``groups`` number objects."""
 
-    inputs: Shelf
+    inputs: ArrayCache
     labels: Array
     groups: Array
     classes: Array

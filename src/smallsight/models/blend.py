@@ -26,7 +26,7 @@ class BlendModel(PyramidModel):
     offsets: Array
 
     def __post_init__(self) -> None:
-        self.classes_, self.reading = self.patch.classes_, self.patch.reading
+        self.classes_, self.metadata = self.patch.classes_, self.patch.metadata
 
     def prepare(self, image: Array) -> Array:
         return self.patch.prepare(image)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from smallsight.adapters.torch_module import TorchAdapter
 from smallsight.data.preprocessing import Preprocessing
 from smallsight.data.splits import hold_out
 from smallsight.errors import InputError, require_choice, require_whole
@@ -20,14 +21,13 @@ from smallsight.models.zfrac_net import PATIENCE
 from smallsight.nets import zoo
 from smallsight.nets.checkpoint import Checkpoint
 from smallsight.nets.feed import Variation, WholeImageFeed
-from smallsight.nets.guest import Guest
 from smallsight.nets.recipes import FineTuningRecipe, QuickRecipe, Recipe
 from smallsight.nets.scorer import load_tensors, tensors_of
 from smallsight.nets.training import seeded, train
 from smallsight.nets.whole import WholeScorer
 from smallsight.outputs import PathLike
 from smallsight.parallel import batches
-from smallsight.pixels import Array, compactly, to_grey, to_unit
+from smallsight.pixels import Array, to_bytes_or_unit, to_grey, to_unit
 
 EPOCHS, BATCH = 10, 16
 FEWEST_VIEWS = 2000  # over all epochs, by default
@@ -36,7 +36,7 @@ STEADY_SHARE = 0.1  # of those rates, for networks without batch normalization
 
 
 def _prepare(image: Array, preprocessing: Preprocessing, grey: bool) -> Array:
-    image = to_grey(to_unit(image)) if grey and image.ndim == 3 else compactly(image)
+    image = to_grey(to_unit(image)) if grey and image.ndim == 3 else to_bytes_or_unit(image)
     if image.shape[:2] == tuple(preprocessing.size or ()):
         return image
     resized = replace(preprocessing, channels=None).resized(image)
@@ -120,12 +120,12 @@ class CNNLearner:
             self._start.run([self._start.preprocessing(np.zeros((8, 8), np.uint8))])
 
     @cached_property
-    def _start(self) -> Guest:
+    def _start(self) -> TorchAdapter:
         Preprocessing().overruled(self.size)
         options = _size_options(self.network, self.size)
         with seeded(self.seed):
             network = zoo.fetch(self.network, self.pretrained, "pass --no-pretrained", **options)
-        return Guest(network, size=self.size)
+        return TorchAdapter(network, size=self.size)
 
     def prepare(self, image: Array) -> Array:
         return _prepare(image, self._start.preprocessing, self.grey)

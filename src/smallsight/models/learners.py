@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smallsight.data.cache import ArrayCache
 from smallsight.data.fingerprint import Fingerprint, fingerprint
 from smallsight.data.images import OnError, Source, map_images
-from smallsight.data.shelf import Shelf
 from smallsight.errors import InputError, require_choice, require_extra, require_whole
 from smallsight.models.base import Learner, Model
 from smallsight.pixels import Array, at_depth, white_level
@@ -54,7 +54,7 @@ class Inputs(NamedTuple):
     """The usable ones of some images."""
 
     kept: list[int]
-    prepared: Shelf
+    prepared: ArrayCache
     prints: list[Fingerprint]
     white: float | None
     """That of the 16-bit images, if there are any."""
@@ -73,7 +73,7 @@ def read_inputs(
         level = white_level(image) if image.dtype == np.uint16 else None
         return reader.prepare(at_depth(image, white)), fingerprint(image), level
 
-    kept, inputs, prints, levels, start = [], Shelf(), [], [], time.perf_counter()
+    kept, inputs, prints, levels, start = [], ArrayCache(), [], [], time.perf_counter()
     for index, (prepared, mark, level) in map_images(read, images, "Reading images", on_error):
         kept.append(index)
         inputs.append(prepared)

@@ -13,9 +13,9 @@ from smallsight.models.file import under
 from smallsight.nets.scorer import Scorer, load_tensors, tensors_of
 from smallsight.nets.training import seeded
 from smallsight.patches.aggregation import AGGREGATIONS
-from smallsight.patches.explanation import Reading
+from smallsight.patches.explanation import PyramidMetadata
 from smallsight.patches.pyramid import ScorePyramid
-from smallsight.pixels import Array, compactly, resize
+from smallsight.pixels import Array, resize, to_bytes_or_unit
 
 LARGEST_SIDE = 256  # of an image with a patch at every pixel
 
@@ -37,7 +37,7 @@ class PatchModel(PyramidModel):
         design.apply(self.scorer)
         self.is_dense = design.scorer in DENSE_SCORERS
         self.smallest_side = design.sizes[-1] if self.is_dense else 1
-        self.reading = Reading(
+        self.metadata = PyramidMetadata(
             self.classes_.tolist(), design.aggregation, self.false_scores, design.normal
         )
 
@@ -53,7 +53,7 @@ class PatchModel(PyramidModel):
                 f"the image is {width}x{height} pixels, and this model is for small images, of up "
                 f"to {LARGEST_SIDE}x{LARGEST_SIDE}; shrink it to the size of the training images"
             )
-        return compactly(image)
+        return to_bytes_or_unit(image)
 
     def pyramids(self, prepared: Iterable[Array]) -> Iterator[ScorePyramid]:
         return self._top_levels(prepared, len(self.design.sizes))

@@ -25,7 +25,7 @@ from smallsight.nets.zoo import fetch
 from smallsight.outputs import PathLike
 from smallsight.patches.aggregation import AGGREGATIONS
 from smallsight.patches.pyramid import ScorePyramid
-from smallsight.pixels import Array, compactly
+from smallsight.pixels import Array, to_bytes_or_unit
 from smallsight.progress import track
 
 SMALL_SIDE = 64  # images up to this get a patch at every pixel
@@ -88,7 +88,7 @@ class PatchLearner:
             return fetch(self.network or USUAL_NETWORK, otherwise="pass --no-pretrained")
 
     def prepare(self, image: Array) -> Array:
-        return compactly(image)
+        return to_bytes_or_unit(image)
 
     def validation(self, examples: Examples) -> Array:
         if self.recipe == "paper":

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.data.splits import assign_folds, by_turns
 from smallsight.models.base import Examples, Fit
 from smallsight.models.choosing import beats_guessing, best_of, is_good_enough, loss_on
@@ -107,7 +107,7 @@ def _fit_frozen(
         whose = np.arange(len(sample))
         whose = np.r_[whose.repeat(plain_views), np.tile(whose, views - plain_views)]
         shown = track(seen, "Running the pretrained network", len(whose))
-        cells = Shelf(view.clamp(-6e4, 6e4).half().cpu().numpy() for view in shown)
+        cells = ArrayCache(view.clamp(-6e4, 6e4).half().cpu().numpy() for view in shown)
         steps = int(np.clip(len(cells) // 2, FEWEST_STEPS, MOST_STEPS) * min(effort, 1)) + 1
         learnt = Views(cells, sample.labels[whose], folds[whose])
         fit_heads(scorer.heads, learnt, design.normal, steps, seed)

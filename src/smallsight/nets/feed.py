@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.nets.team import Team
 from smallsight.pixels import Array, to_planes
 
@@ -47,7 +47,9 @@ class Feed(Protocol):
 class WholeImageFeed:
     """Smaller images are mirrored out to the size of the largest."""
 
-    def __init__(self, images: Shelf, labels: Array, channels: int, variation: Variation) -> None:
+    def __init__(
+        self, images: ArrayCache, labels: Array, channels: int, variation: Variation
+    ) -> None:
         self.images, self.labels, self.channels, self.variation = (
             images,
             labels,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.pixels import Array
 from smallsight.progress import track
 
@@ -85,7 +85,7 @@ class Heads(nn.Module):
 class Views(NamedTuple):
     """The cells of views of the training images, and each view's label and fold."""
 
-    cells: Shelf
+    cells: ArrayCache
     labels: Array
     folds: Array
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.nets.feed import Variation
 from smallsight.nets.oddness import Oddness, nearest_resize
 from smallsight.nets.photo import PhotoScorer
@@ -57,7 +57,7 @@ class MiningFeed:
     def __init__(
         self,
         scorer: PhotoScorer,
-        images: Shelf,
+        images: ArrayCache,
         labels: Array,
         variation: Variation,
         effort: Effort,

@@ -48,7 +48,7 @@ class Answer:
         return float(0.5 + 0.5 * np.tanh(self.odds / 2))
 
 
-class Witness:
+class CropEvaluator:
     """A model's answers about one class in one image. Each crop is scored once, on its own.
 
     A crop is evidence where the class comes first, with a confidence of ``q``; or, where the whole

@@ -21,7 +21,7 @@ SMALL_SHARE = 1 / 10
 
 
 @dataclass(frozen=True)
-class Reading:
+class PyramidMetadata:
     """How a model's pyramids are read."""
 
     classes: list[Any]
@@ -64,14 +64,14 @@ class Explanation:
     def __init__(
         self,
         pyramid: ScorePyramid,
-        reading: Reading,
+        metadata: PyramidMetadata,
         criteria: Criteria,
         index: int | None = None,
         verdict: Verdict | None = None,
     ) -> None:
-        self.pyramid, self.reading, self.criteria = pyramid, reading, criteria
+        self.pyramid, self.metadata, self.criteria = pyramid, metadata, criteria
         self.sizes = [level.size for level in pyramid]
-        aggregate = AGGREGATIONS[reading.aggregation]
+        aggregate = AGGREGATIONS[metadata.aggregation]
         self.image_scores = np.stack([aggregate(level.scores) for level in pyramid])
         self.probabilities = softmax(self.image_scores.astype(float))
         self.verdict = verdict or Verdict(
@@ -79,10 +79,10 @@ class Explanation:
         )
         predicted = self.verdict.choice
         self.index = predicted if index is None else index
-        self.label, self.predicted = reading.classes[self.index], reading.classes[predicted]
+        self.label, self.predicted = metadata.classes[self.index], metadata.classes[predicted]
         self.confidence = self.probabilities[:, self.index]
         self.right = self.image_scores.argmax(axis=1) == self.index
-        self.is_normal = self.index == reading.normal
+        self.is_normal = self.index == metadata.normal
 
     def __repr__(self) -> str:
         return f"Explanation(label={self.label!r}, mrp={self.mrp}, {len(self.cmircs)} cMIRCs)"
@@ -143,7 +143,7 @@ class Explanation:
         image, it is the largest that does not, as long as that is still recognizable.
         """
         label = self.verdict.choice
-        if label == self.reading.normal:
+        if label == self.metadata.normal:
             return None
         minimal = minimal_level(self.image_scores.argmax(axis=1) == label, "stable")
         area = self.pyramid[0].rows[-1, 1] * self.pyramid[0].columns[-1, 1]
@@ -164,9 +164,9 @@ class Explanation:
 
     def heat_map(self, size: int) -> Array:
         """Each patch's confidence, as (rows, columns): in any defect, where a class is normal."""
-        if self.reading.normal is None:
+        if self.metadata.normal is None:
             return self.patch_confidence(size)
-        return 1 - softmax(self._level(size).scores)[..., self.reading.normal]
+        return 1 - softmax(self._level(size).scores)[..., self.metadata.normal]
 
     def patch_confidence(self, size: int) -> Array:
         """Each patch's confidence in the class, as (rows, columns)."""
@@ -215,4 +215,4 @@ class Explanation:
         return self.pyramid[self.sizes.index(size)]
 
     def _false_scores(self, size: int) -> Array:
-        return self.reading.false_scores[self.sizes.index(size)]
+        return self.metadata.false_scores[self.sizes.index(size)]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from smallsight.patches.cmirc import sub_patches
-from smallsight.patches.crops import SUREST, Crop, Witness
-from smallsight.patches.explanation import Criteria, Explanation, Reading, Verdict
+from smallsight.patches.crops import SUREST, Crop, CropEvaluator
+from smallsight.patches.explanation import Criteria, Explanation, PyramidMetadata, Verdict
 from smallsight.patches.guess import promising
 from smallsight.patches.pyramid import Box, Level
 from smallsight.pixels import Array
@@ -49,9 +49,9 @@ def _spans(length: int, size: int, stride: float) -> Array:
 class Search:
     """Descends size by size, and at each looks for one patch that is evidence."""
 
-    def __init__(self, witness: Witness) -> None:
-        self.witness, self.budget = witness, witness.budget
-        self.levels = grid(*witness.image.shape[:2])
+    def __init__(self, evaluator: CropEvaluator) -> None:
+        self.evaluator, self.budget = evaluator, evaluator.budget
+        self.levels = grid(*evaluator.image.shape[:2])
         self.found = [np.zeros(level.scores.shape[:2], bool) for level in self.levels]
         self._known: list[tuple[float, ...]] = []
         self._score(len(self.levels) - 1, [(0, 0)])
@@ -86,14 +86,14 @@ class Search:
 
     @property
     def _left(self) -> int:
-        return self.budget - self.witness.calls
+        return self.budget - self.evaluator.calls
 
     def _unscored(self, *indices: int) -> int:
         return sum(int(np.isnan(self.levels[index].scores).sum()) for index in indices)
 
     def _look(self, index: int, floor: int) -> Iterator[None]:
         level, tries = self.levels[index], 0
-        if level.size < self.witness.least_side:
+        if level.size < self.evaluator.least_side:
             return
         while not self.found[index].any() and self._unscored(index) and self._left > floor:
             cells = np.argwhere(np.isnan(level.scores[..., 0]))
@@ -125,10 +125,10 @@ class Search:
     def _score(self, index: int, cells: list[Any]) -> list[None]:
         level = self.levels[index]
         crops = [Crop(*level.place(*cell)) for cell in cells]
-        for cell, crop, answer in zip(cells, crops, self.witness.ask(crops), strict=True):
+        for cell, crop, answer in zip(cells, crops, self.evaluator.ask(crops), strict=True):
             level.scores[tuple(cell)] = answer.odds
             self.found[index][tuple(cell)] = answer.is_evidence
-            margin = answer.odds - self.witness.bar
+            margin = answer.odds - self.evaluator.bar
             if not answer.is_evidence and margin >= 0:  # blank, or beaten by another class
                 margin = -2.0
             centre = crop.left + crop.width / 2, crop.top + crop.height / 2
@@ -147,25 +147,32 @@ class SearchedExplanation(Explanation):
     """Its pyramid holds the log-odds of the class, and NaN for the patches that were not scored."""
 
     def __init__(self, search: Search, classes: list[Any], criteria: Criteria) -> None:
-        witness = search.witness  # not kept, since it holds the model and the image
-        self._is_like_blank = witness.answers[witness.whole].odds < witness.blank_bar
+        evaluator = search.evaluator  # not kept, since it holds the model and the image
+        self._is_like_blank = evaluator.answers[evaluator.whole].odds < evaluator.blank_bar
         kept = [i for i, level in enumerate(search.levels) if np.isfinite(level.scores).any()]
         # One unscored level stays below, so that no patch passes for being of the smallest size.
         self._below = search.levels[max(kept[0] - 1, 0) : kept[0]]
         self.pyramid, self.criteria = [search.levels[index] for index in kept], criteria
         self._found = {search.levels[index].size: search.found[index] for index in kept}
-        self.sizes, self.reading = list(self._found), Reading(classes, "independent", np.zeros(0))
-        self.verdict = Verdict(np.exp(witness.whole_scores), int(witness.whole_scores.argmax()))
-        self.index, self.is_normal = witness.label, False
+        self.sizes, self.metadata = (
+            list(self._found),
+            PyramidMetadata(classes, "independent", np.zeros(0)),
+        )
+        self.verdict = Verdict(np.exp(evaluator.whole_scores), int(evaluator.whole_scores.argmax()))
+        self.index, self.is_normal = evaluator.label, False
         self.label, self.predicted = classes[self.index], classes[self.verdict.choice]
         self.right = np.array([found.any() for found in self._found.values()])
         self.confidence = np.array([self.best_patch(size).confidence for size in self.sizes])
-        self.calls, self.patches = witness.calls, sum(level.scores.size for level in search.levels)
+        self.calls, self.patches = (
+            evaluator.calls,
+            sum(level.scores.size for level in search.levels),
+        )
         smaller = [level for level in search.levels if level.size < (self.mrp_size or np.inf)]
         if criteria.rule == "stable":  # one size without evidence settles it
             smaller = smaller[-1:] if self.mrp_size else []
         self.proven = all(
-            level.size < witness.least_side or np.isfinite(level.scores).all() for level in smaller
+            level.size < evaluator.least_side or np.isfinite(level.scores).all()
+            for level in smaller
         )
 
     @property

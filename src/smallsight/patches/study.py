@@ -49,14 +49,14 @@ class Study:
                     len(each.distinct_cmircs),
                 )
             )
-        names, criteria = [str(name) for name in each.reading.classes], each.criteria
+        names, criteria = [str(name) for name in each.metadata.classes], each.criteria
         columns = (np.array(column) for column in zip(*rows, strict=True))
         return cls(
             names,
             np.array(each.sizes),
             criteria.q,
             criteria.rule,
-            each.reading.normal,
+            each.metadata.normal,
             each.pyramid[0].is_dense,
             *columns,
         )

@@ -8,7 +8,7 @@ import heapq
 from dataclasses import dataclass, field
 from typing import Any
 
-from smallsight.patches.crops import Answer, Crop, Witness
+from smallsight.patches.crops import Answer, Crop, CropEvaluator
 from smallsight.patches.pyramid import Box
 
 SHARE = 0.8
@@ -67,21 +67,21 @@ def descendants(crop: Crop, finest: int) -> list[Crop]:
     return [*corners, crop._replace(detail=round(detail, 6))]
 
 
-def find_mircs(witness: Witness, finest: int) -> list[Node]:
-    """Those found within the witness's budget, with the fewest samples first.
+def find_mircs(evaluator: CropEvaluator, finest: int) -> list[Node]:
+    """Those found within the evaluator's budget, with the fewest samples first.
 
     The search goes deepest first, and among equals the most confident first.
     """
-    root = Node(witness.whole, witness.answers[witness.whole], finest)
+    root = Node(evaluator.whole, evaluator.answers[evaluator.whole], finest)
     waiting = [(0, 0.0, 0, root)] if root.answer.is_evidence else []
     seen, mircs = {root.crop}, []
-    while waiting and witness.calls + len(NAMES) <= witness.budget:
+    while waiting and evaluator.calls + len(NAMES) <= evaluator.budget:
         depth, _, _, node = heapq.heappop(waiting)
         if node.samples < FEWEST_SAMPLES:
             continue
         crops = descendants(node.crop, finest)
         node.descendants = [
-            Node(*each, finest, node) for each in zip(crops, witness.ask(crops), strict=True)
+            Node(*each, finest, node) for each in zip(crops, evaluator.ask(crops), strict=True)
         ]
         mircs += [node] if node.is_mirc else []
         for each in node.descendants:

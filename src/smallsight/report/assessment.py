@@ -7,13 +7,13 @@ from matplotlib.figure import Figure
 
 from smallsight.evaluation.assessment import Assessment
 from smallsight.evaluation.exhibits import Exhibit, Finding
-from smallsight.evaluation.metrics import Scores
+from smallsight.evaluation.metrics import Metrics
 from smallsight.evaluation.mistakes import Mistake
 from smallsight.outputs import PathLike
 from smallsight.patches.study import Study
-from smallsight.report import pictures
+from smallsight.plots import pictures
+from smallsight.plots.style import GREY, caption, chart_style, chart_url
 from smallsight.report import study as figures
-from smallsight.report.charts import GREY, caption, chart_style, chart_url
 from smallsight.report.explanation import card
 from smallsight.report.page import short_names, write_page
 
@@ -94,7 +94,7 @@ def _study_charts(study: Study) -> list[tuple[str, str, str]]:
     return [(title, hint, chart_url(figure)) for title, hint, figure in charts]
 
 
-def roc_chart(scores: Scores) -> Figure:
+def roc_chart(scores: Metrics) -> Figure:
     """The weakest classes' curves; of two classes, that of the rarer."""
     shown = [each for each in scores.per_class if each.auroc is not None]
     if len(scores.classes) == 2:

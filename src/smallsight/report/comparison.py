@@ -61,7 +61,7 @@ def write_comparison(path: PathLike, comparison: Comparison) -> None:
 def write_robustness(path: PathLike, result: Robustness) -> None:
     from matplotlib.figure import Figure
 
-    from smallsight.report.charts import caption, chart_style, chart_url
+    from smallsight.plots.style import caption, chart_style, chart_url
     from smallsight.report.page import write_page
 
     with chart_style():

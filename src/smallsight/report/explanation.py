@@ -10,7 +10,7 @@ from smallsight.outputs import PathLike
 from smallsight.patches.cmirc import without_overlaps
 from smallsight.patches.ullman import NAMES, Node
 from smallsight.pixels import Array
-from smallsight.report import pictures
+from smallsight.plots import pictures
 from smallsight.report.page import short_names, write_page
 
 MOST_CMIRCS = 12  # more outlines would hide the picture

@@ -12,8 +12,8 @@ from smallsight.errors import InputError, require_choice
 from smallsight.evaluation.exhibits import Exhibit, exhibit
 from smallsight.outputs import PathLike, replacing
 from smallsight.patches.explanation import Explanation
-from smallsight.report.charts import BLUE, RED, caption, chart_style
-from smallsight.report.pictures import to_bytes
+from smallsight.plots.pictures import to_bytes
+from smallsight.plots.style import BLUE, RED, caption, chart_style
 
 MOST_ROWS = 8
 

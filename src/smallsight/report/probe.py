@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from smallsight.evaluation.probing import LayerComparison, Probe
 from smallsight.outputs import PathLike
-from smallsight.report.charts import GREY, caption, chart_style, chart_url
+from smallsight.plots.style import GREY, caption, chart_style, chart_url
+from smallsight.probing.probe import LayerComparison, Probe
 from smallsight.report.page import write_page
 
 MOST_TICKS = 24

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from smallsight.patches.study import LARGE_DROP, Study
-from smallsight.report.charts import BLUE, GREY, RED, caption
+from smallsight.plots.style import BLUE, GREY, RED, caption
 
 MOST_CLASSES = 10  # as many as there are colours that are easy to tell apart
 SIZE = "Patch size (pixels)"

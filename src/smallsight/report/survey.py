@@ -6,7 +6,7 @@ from smallsight.data.images import measure
 from smallsight.evaluation.survey import ANSWERS, PICKS
 from smallsight.outputs import PathLike
 from smallsight.pixels import shrink_to_fit, to_unit
-from smallsight.report import pictures
+from smallsight.plots import pictures
 from smallsight.report.page import write_page
 
 SIDE = 640

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from smallsight.compiling import compiled
-from smallsight.data.shelf import Shelf
+from smallsight.data.cache import ArrayCache
 from smallsight.errors import InputError
 from smallsight.parallel import batches, ordered_map
 from smallsight.pixels import Array
@@ -36,7 +36,7 @@ class Grams(Sequence[Gram]):
 
     names: list[str]
     places: list[int]
-    shelf: Shelf
+    shelf: ArrayCache
     noises: list[float]
 
     def __len__(self) -> int:
@@ -66,7 +66,7 @@ class Grams(Sequence[Gram]):
 class Collector:
     """Takes the rows of ``count`` samples. If they all come at once, nothing is sketched."""
 
-    def __init__(self, count: int, width: int, seed: int, shelf: Shelf) -> None:
+    def __init__(self, count: int, width: int, seed: int, shelf: ArrayCache) -> None:
         self.count, self.width, self.seed, self.shelf = count, width, seed, shelf
         self.samples, self._noise = 0, 0.0
         self._parts: list[tuple[int, float]] = []
@@ -109,7 +109,7 @@ def collect_in_passes(
     """
     fitting = [w for w in WIDTHS if count * sum(min(p, w) for p in widths.values()) <= USUAL_VALUES]
     width, left = max(fitting, default=WIDTHS[0]), list(widths)
-    places, shelf, noises = dict[str, int](), Shelf(room=IN_MEMORY), list[float]()
+    places, shelf, noises = dict[str, int](), ArrayCache(room=IN_MEMORY), list[float]()
     for _ in range(WIDENINGS + 1):
         blurred = []
         for name, gram in _passes(widths, left, count, width, run):
@@ -132,7 +132,7 @@ def _passes(
 ) -> Iterator[tuple[str, Gram]]:
     seeds = {name: seed for seed, name in enumerate(widths)}
     for some in batches(names, len(names), MOST_VALUES, lambda n: count * min(widths[n], width)):
-        shelf = Shelf(room=IN_MEMORY)
+        shelf = ArrayCache(room=IN_MEMORY)
         collectors = {name: Collector(count, width, seeds[name], shelf) for name in some}
         run(collectors)
         for name in [name for name in some if collectors[name].samples != count]:

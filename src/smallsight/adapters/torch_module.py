@@ -17,7 +17,7 @@ from smallsight.nets.zoo import class_names, fetch
 from smallsight.pixels import Array
 
 
-class Guest:
+class TorchAdapter:
     """``network`` is a module, or a timm name or folder. ``given`` overrules its preprocessing."""
 
     def __init__(self, network: Any, pretrained: bool = True, **given: Any) -> None:

@@ -13,7 +13,7 @@ from smallsight.errors import InputError, ShapeError, require_extra
 from smallsight.models.base import Model
 from smallsight.models.loading import load
 from smallsight.parallel import batches
-from smallsight.pixels import Array, at_depth, compactly, resize
+from smallsight.pixels import Array, at_depth, resize, to_bytes_or_unit
 
 R = TypeVar("R")
 BATCH_PIXELS = 8 * 224 * 224
@@ -36,7 +36,7 @@ class WholeImageModel:
     _stretch: tuple[int, ...] | None = field(default=None, init=False)
 
     def read(self, image: Array) -> Array:
-        return compactly(at_depth(image, self.white)) if image.dtype != np.uint8 else image
+        return to_bytes_or_unit(at_depth(image, self.white)) if image.dtype != np.uint8 else image
 
     def pixels(self, image: Array) -> int:
         """That one call takes, at the most."""
@@ -146,17 +146,17 @@ def _open(source: Any, given: dict[str, Any]) -> Model | WholeImageModel:
     is_path = isinstance(source, str | os.PathLike)
     if is_path and Path(source).suffix.lower() == ".onnx":
         require_extra("onnxruntime", "onnx", "an ONNX model")
-        from smallsight.models.onnx_file import OnnxFile
+        from smallsight.adapters.onnx_file import OnnxFile
 
         file = OnnxFile(Path(source), given)
         return WholeImageModel(Path(source).name, file, file.preprocessing.size, file.classes)
     if str(source).startswith("timm:") if is_path else hasattr(source, "named_modules"):
         require_extra("torch", "torch", "a timm network")
-        from smallsight.nets.guest import Guest
+        from smallsight.adapters.torch_module import TorchAdapter
 
-        guest = Guest(source, **given)
-        size = guest.preprocessing.size
-        return WholeImageModel(guest.name, guest.scores, size, name_classes=guest.class_names)
+        adapter = TorchAdapter(source, **given)
+        size = adapter.preprocessing.size
+        return WholeImageModel(adapter.name, adapter.scores, size, name_classes=adapter.class_names)
     if is_path:
         return load(source)
     if not callable(source):

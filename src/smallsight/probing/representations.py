@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from smallsight.data.cache import ArrayCache
 from smallsight.data.images import OnError, as_sources, map_images
 from smallsight.data.preprocessing import Preprocessing
-from smallsight.data.shelf import Shelf
 from smallsight.errors import InputError, require_choice, require_extra, require_whole
 from smallsight.models.base import Model
 from smallsight.models.loading import load
 from smallsight.parallel import batches, ordered_map
-from smallsight.pixels import Array, compactly, resize, to_grey, to_unit
+from smallsight.pixels import Array, resize, to_bytes_or_unit, to_grey, to_unit
 from smallsight.progress import track
 from smallsight.similarity.cca import FEWEST_SAMPLES
 from smallsight.similarity.collector import Collector, Grams, collect_in_passes
@@ -30,7 +30,7 @@ AT_ONCE = 1 << 26  # values of one feature; beyond this they are sketched
 
 @dataclass(frozen=True)
 class Sample:
-    images: Shelf
+    images: ArrayCache
     is_prepared: bool = False
     """Whether they are a network's input as they stand."""
 
@@ -48,10 +48,10 @@ class Sample:
                 f"take a random sample of up to {MOST_IMAGES:,}"
             )
         if is_tensor:
-            kept = Shelf(images.detach().cpu().float().permute(0, 2, 3, 1).numpy())
+            kept = ArrayCache(images.detach().cpu().float().permute(0, 2, 3, 1).numpy())
         else:
-            read = map_images(compactly, sources, "Reading images", on_error)
-            kept = Shelf(image for _, image in read)
+            read = map_images(to_bytes_or_unit, sources, "Reading images", on_error)
+            kept = ArrayCache(image for _, image in read)
         if len(kept) < FEWEST_SAMPLES:
             raise InputError(
                 f"too few images: it takes at least {FEWEST_SAMPLES}, and 150 are better; "
@@ -76,8 +76,8 @@ def network_grams(
 ) -> tuple[str, Grams]:
     """The network's name, and its layers."""
     require_extra("torch", "torch", "probing")
-    from smallsight.nets.guest import Guest
-    from smallsight.nets.layers import layer_grams
+    from smallsight.adapters.torch_module import TorchAdapter
+    from smallsight.probing.layers import layer_grams
 
     require_whole("batch_size", 1 if batch_size is None else batch_size, 1)
     network, about = getattr(network, "model_", network), {"size": size, "mean": mean, "std": std}
@@ -88,15 +88,15 @@ def network_grams(
             raise InputError(f"a {network.kind} model has no layers to probe; train a --method cnn")
         ours: Any = network
         network, about = ours.scorer.network, about | {"size": size or ours.preprocessing.size}
-    guest, shapes = Guest(network, pretrained, **about), sample.images.shapes
-    way = Preprocessing() if sample.is_prepared else guest.preprocessing
+    adapter, shapes = TorchAdapter(network, pretrained, **about), sample.images.shapes
+    way = Preprocessing() if sample.is_prepared else adapter.preprocessing
     if way.size is None and (shapes != shapes[0]).any():
         way = replace(way, size=(USUAL_SIDE, USUAL_SIDE))
     if way.channels is None:
         way = replace(way, channels=3 if any(image.ndim == 3 for image in sample.images) else 1)
     prepare = np.asarray if sample.is_prepared else way
     patterns = [layers] if isinstance(layers, str) else layers
-    return guest.name, layer_grams(guest, sample.images, prepare, patterns, batch_size)
+    return adapter.name, layer_grams(adapter, sample.images, prepare, patterns, batch_size)
 
 
 def feature_grams(sample: Sample, wanted: Any) -> Grams:

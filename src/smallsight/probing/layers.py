@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from smallsight.data.shelf import Shelf
+from smallsight.adapters.torch_module import TorchAdapter, tensors_in
+from smallsight.data.cache import ArrayCache
 from smallsight.errors import InputError
-from smallsight.nets.guest import Guest, tensors_in
 from smallsight.parallel import batches, ordered_map
 from smallsight.pixels import Array
 from smallsight.progress import track
@@ -42,8 +42,8 @@ class _Layer:
 
 
 def layer_grams(
-    guest: Guest,
-    inputs: Shelf,
+    adapter: TorchAdapter,
+    inputs: ArrayCache,
     prepare: Callable[[Array], Array],
     patterns: Sequence[str] | None = None,
     batch_size: int | None = None,
@@ -54,12 +54,12 @@ def layer_grams(
     """
 
     def run(collectors: dict[str, Collector]) -> None:
-        prepared = track(ordered_map(prepare, inputs), f"Running {guest.name}", len(inputs))
+        prepared = track(ordered_map(prepare, inputs), f"Running {adapter.name}", len(inputs))
         for batch in batches(prepared, batch_size or max(BATCH_VALUES // max(widths.values()), 2)):
-            _listen(guest, batch, partial(_collect, layers, collectors, len(batch)))
+            _listen(adapter, batch, partial(_collect, layers, collectors, len(batch)))
 
-    with guest.borrowed():
-        layers, aliases = _survey(guest, [prepare(inputs[index]) for index in range(3)], patterns)
+    with adapter.borrowed():
+        layers, aliases = _survey(adapter, [prepare(inputs[index]) for index in range(3)], patterns)
         widths = {name: layer.width for name, layer in layers.items()}
         return collect_in_passes(widths, len(inputs), run).under_names(aliases)
 
@@ -77,7 +77,7 @@ def _collect(
 
 
 def _survey(
-    guest: Guest, three: list[Array], patterns: Sequence[str] | None
+    adapter: TorchAdapter, three: list[Array], patterns: Sequence[str] | None
 ) -> tuple[dict[str, _Layer], dict[str, str]]:
     """The layers to record, and for each wanted name the layer that has its values.
 
@@ -98,7 +98,7 @@ def _survey(
 
     for count in (2, 3):
         sources.clear()
-        _listen(guest, three[:count], partial(note, count))
+        _listen(adapter, three[:count], partial(note, count))
     layers = {}
     for name in marks[0].keys() & marks[1].keys():
         (shape, two), (larger, more) = marks[0][name], marks[1][name]
@@ -111,12 +111,12 @@ def _survey(
         wanted = [[name for name in aliases if _matches(name, each)] for each in patterns]
         if not all(wanted):
             raise InputError(
-                f"{guest.name} has no layer {patterns[wanted.index([])]!r}; "
+                f"{adapter.name} has no layer {patterns[wanted.index([])]!r}; "
                 f"its layers are named like {', '.join(list(aliases)[:3])}"
             )
         aliases = {name: aliases[name] for name in aliases if any(name in w for w in wanted)}
     if not aliases:
-        raise InputError(f"no layer of {guest.name} gives a tensor with a part for each image")
+        raise InputError(f"no layer of {adapter.name} gives a tensor with a part for each image")
     return {source: layers[source] for source in aliases.values()}, aliases
 
 
@@ -133,7 +133,7 @@ def _sums(output: Tensor, count: int) -> Iterator[tuple[tuple[int, bool], Tensor
             yield (axis, True), totals.view(-1, count).sum(dim=0)
 
 
-def _listen(guest: Guest, batch: list[Array], listener: Listener) -> None:
+def _listen(adapter: TorchAdapter, batch: list[Array], listener: Listener) -> None:
     """Each output is handed over at once, before an operation in place can change it."""
     runs = Counter[str]()
 
@@ -143,9 +143,9 @@ def _listen(guest: Guest, batch: list[Array], listener: Listener) -> None:
             if tensor.is_floating_point():
                 listener(part, tensor)
 
-    if isinstance(guest.module, torch.jit.ScriptModule):
+    if isinstance(adapter.module, torch.jit.ScriptModule):
         raise InputError("a TorchScript module hides its layers; pass the module it was made from")
     with ExitStack() as hooks:
-        for name, module in guest.module.named_modules():
+        for name, module in adapter.module.named_modules():
             hooks.enter_context(module.register_forward_hook(partial(hook, name or "output")))
-        guest.run(batch)
+        adapter.run(batch)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from smallsight.errors import InputError, require_extra
-from smallsight.evaluation.representations import Sample, feature_grams, network_grams
 from smallsight.pixels import Array
+from smallsight.probing.representations import Sample, feature_grams, network_grams
 from smallsight.similarity.cka import SIGMA
 from smallsight.similarity.collector import Grams
 from smallsight.similarity.measures import Measure, measure_named

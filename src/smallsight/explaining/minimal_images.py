@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from smallsight.adapters.whole_image import WholeImageModel, as_whole
+from smallsight.data.dataset import Dataset
 from smallsight.data.images import OnError, map_images
-from smallsight.data.labelled import LabelledSet
 from smallsight.errors import InputError
-from smallsight.evaluation.explaining import class_index
+from smallsight.explaining.explain import class_index
 from smallsight.models.base import Model
-from smallsight.models.outside import WholeImageModel, as_whole
 from smallsight.patches.recognizability import patch_confidence
 from smallsight.pixels import Array, resize
 from smallsight.progress import track
@@ -46,7 +46,7 @@ class Drops:
 
 def minimal_image_drops(
     model: Model | WholeImageModel,
-    data: LabelledSet,
+    data: Dataset,
     meanings: Mapping[str, Sequence[str]],
     on_error: OnError | None = None,
 ) -> dict[str, Drops]:
@@ -92,7 +92,7 @@ def _by_whole(model: WholeImageModel, indices: list[int], crops: list[Array]) ->
 
 def _by_size(model: Any, indices: list[int], crops: list[Array]) -> Array:
     """Shape (crops, sizes): each crop as the one patch of each size's network."""
-    levels = zip(model.as_patches(crops), model.reading.false_scores, strict=True)
+    levels = zip(model.as_patches(crops), model.metadata.false_scores, strict=True)
     return np.column_stack(
         [
             sum(patch_confidence(scores, index, false) for index in indices)

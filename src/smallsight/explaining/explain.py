@@ -7,11 +7,11 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
+from smallsight.adapters.whole_image import WholeImageModel, as_whole, open_model
 from smallsight.data.images import OnError, Source, measure
 from smallsight.errors import ImageError, InputError, require_whole
 from smallsight.models.base import Model, PyramidModel
-from smallsight.models.outside import WholeImageModel, as_whole, open_model
-from smallsight.patches.crops import Witness
+from smallsight.patches.crops import CropEvaluator
 from smallsight.patches.explanation import Criteria, Explanation
 from smallsight.patches.search import Search, SearchedExplanation
 from smallsight.patches.ullman import find_mircs
@@ -121,13 +121,15 @@ class Explainer:
         index = (
             None if self.label is None else class_index(self.whole.class_list(image), self.label)
         )
-        search = Search(Witness(self.whole, image, index, self.criteria.q, self._calls(image)))
+        search = Search(
+            CropEvaluator(self.whole, image, index, self.criteria.q, self._calls(image))
+        )
         search.run(self.criteria.rule)
         return SearchedExplanation(search, self.whole.class_list(image), self.criteria)
 
     def _mircs(self, image: Array, index: int) -> Any:
-        witness = Witness(self.whole, image, index, self.criteria.q, self._calls(image))
-        return find_mircs(witness, max(self.whole.size or image.shape[:2]))
+        evaluator = CropEvaluator(self.whole, image, index, self.criteria.q, self._calls(image))
+        return find_mircs(evaluator, max(self.whole.size or image.shape[:2]))
 
     def _calls(self, image: Array) -> int:
         usual = USUAL_CALLS * 224**2 / (self.whole.pixels(image) * self.whole.cost)

@@ -49,7 +49,7 @@ class _Store:
         return array
 
 
-class Shelf:
+class ArrayCache:
     """What does not fit in ``room`` bytes goes to a nameless temporary file."""
 
     def __init__(self, arrays: Iterable[Array] = (), room: int | None = None) -> None:
@@ -73,7 +73,7 @@ class Shelf:
     def append(self, array: Array) -> None:
         self._entries.append(self._store.put(array))
 
-    def take(self, indices: Iterable[int]) -> "Shelf":
-        part = Shelf()
+    def take(self, indices: Iterable[int]) -> "ArrayCache":
+        part = ArrayCache()
         part._store, part._entries = self._store, [self._entries[index] for index in indices]
         return part

@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from smallsight.report.pictures import data_url
+from smallsight.plots.pictures import data_url
 from smallsight.text import printable
 
 BLUE, RED, GREY = "#1f66c1", "#c9362b", "#77808a"

@@ -21,7 +21,7 @@ SPLIT_NAMES = {
 
 
 @dataclass(frozen=True)
-class LabelledSet:
+class Dataset:
     """Image paths with their labels. A group names the object shown; "" means not stated."""
 
     paths: list[str]
@@ -32,20 +32,20 @@ class LabelledSet:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __add__(self, other: "LabelledSet") -> "LabelledSet":
-        return LabelledSet(
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return Dataset(
             self.paths + other.paths,
             self.labels + other.labels,
             self.groups + other.groups,
             self.masks + other.masks,
         )
 
-    def take(self, indices: Sequence[int]) -> "LabelledSet":
+    def take(self, indices: Sequence[int]) -> "Dataset":
         columns = (self.paths, self.labels, self.groups, self.masks)
-        return LabelledSet(*([column[index] for index in indices] for column in columns))
+        return Dataset(*([column[index] for index in indices] for column in columns))
 
 
-def read_training_data(path: PathLike) -> tuple[LabelledSet, LabelledSet | None]:
+def read_training_data(path: PathLike) -> tuple[Dataset, Dataset | None]:
     """The images to train on and, where the folder sets some apart, those to score on."""
     splits = _splits(Path(path))
     if not splits:
@@ -60,7 +60,7 @@ def read_training_data(path: PathLike) -> tuple[LabelledSet, LabelledSet | None]
     return train, None if scored is None else _read(scored)
 
 
-def read_test_data(path: PathLike) -> LabelledSet:
+def read_test_data(path: PathLike) -> Dataset:
     """The images to score on: all of them, or the part that the folder sets apart."""
     splits = _splits(Path(path))
     return _read(splits.get("test") or splits.get("val") or splits.get("train") or Path(path))
@@ -81,7 +81,7 @@ def _splits(path: Path) -> dict[str, Path]:
     return splits if nested and ("train" in splits or len(splits) > 1) else {}
 
 
-def _read(path: Path) -> LabelledSet:
+def _read(path: Path) -> Dataset:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.is_dir():
@@ -94,7 +94,7 @@ def _read(path: Path) -> LabelledSet:
             f"{path}: none of its images exists, such as {rows[0].path}; "
             "paths are relative to the table's folder"
         )
-    return LabelledSet(
+    return Dataset(
         [row.path for row in rows],
         [row.label for row in rows],
         [row.group for row in rows],
@@ -102,7 +102,7 @@ def _read(path: Path) -> LabelledSet:
     )
 
 
-def _read_class_folders(root: Path) -> LabelledSet:
+def _read_class_folders(root: Path) -> Dataset:
     entries = visible_entries(root)
     classes = {entry.path: images_below(entry.path) for entry in entries if entry.is_dir()}
     if not any(classes.values()):
@@ -115,7 +115,7 @@ def _read_class_folders(root: Path) -> LabelledSet:
             log.warning("%s holds no images, so it is not a class", folder)
         paths += images
         labels += [clean_name(Path(folder).name)] * len(images)
-    return LabelledSet(paths, labels, [""] * len(paths), [""] * len(paths))
+    return Dataset(paths, labels, [""] * len(paths), [""] * len(paths))
 
 
 def _without_repeats(table: Path, rows: list[Row]) -> list[Row]:

@@ -1,0 +1,1 @@
+"""Other people's models: torch modules, ONNX files and functions, behind one interface."""

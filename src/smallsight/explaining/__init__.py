@@ -1,0 +1,1 @@
+"""Explaining images with any model."""

@@ -1,0 +1,1 @@
+"""Matplotlib figures of results. They name the results' types for annotations only."""
