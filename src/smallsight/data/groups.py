@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from smallsight.data.copy_names import file_name, original_names
 from smallsight.data.fingerprint import Fingerprint
+from smallsight.data.images import Source
 from smallsight.data.repeats import equal_pairs, find_links, join
 from smallsight.pixels import Array
 
@@ -14,7 +16,12 @@ log = logging.getLogger(__name__)
 FEWEST_OBJECTS = 3  # one each to train, tune and score on
 
 
-def find_groups(prints: Sequence[Fingerprint], labels: Array, named: Sequence[str]) -> Array:
+def find_groups(
+    prints: Sequence[Fingerprint],
+    labels: Array,
+    named: Sequence[str],
+    sources: Sequence[Source] | None = None,
+) -> Array:
     """A group number for each image.
 
     Named groups are trusted, and identical images always share a group. Images without a name are
@@ -27,6 +34,10 @@ def find_groups(prints: Sequence[Fingerprint], labels: Array, named: Sequence[st
     unnamed = np.array([name == "" for name in named])
     if count < 2 or not unnamed.any():
         return groups
+    if sources is not None:
+        originals = original_names([file_name(source) for source in sources])
+        by_name = equal_pairs(name or "" for name in originals)
+        certain.append(by_name[unnamed[by_name].any(axis=1)])
     copies, shots = (pairs[unnamed[pairs].any(axis=1)] for pairs in find_links(prints))
     needed = np.minimum(objects_per_class(labels, groups), FEWEST_OBJECTS)
     found = join(count, *certain, copies, shots)

@@ -95,7 +95,8 @@ def read_examples(
     labels = label_numbers(data.labels, classes)
     kept, inputs, prints, *_ = read_inputs(reader, data.paths, on_error, white)
     data, labels = data.take(kept), labels[kept]
-    return data, Examples(inputs, labels, find_groups(prints, labels, data.groups), classes), prints
+    groups = find_groups(prints, labels, data.groups, data.paths)
+    return data, Examples(inputs, labels, groups, classes), prints
 
 
 def assess(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from smallsight.data.fingerprint import Fingerprint
+from smallsight.data.images import Source
 from smallsight.data.repeats import resemble
 from smallsight.pixels import Array
 
@@ -45,6 +46,8 @@ def find_overlap(
     trained_groups: Sequence[str],
     test: Sequence[Fingerprint],
     test_groups: Sequence[str],
+    trained_sources: Sequence[Source] | None = None,
+    test_sources: Sequence[Source] | None = None,
 ) -> Overlap:
     """Looks count only where some image has no named group."""
     digests, names = {each.digest for each in trained}, set(trained_groups) - {""}

@@ -45,7 +45,7 @@ def train(
     kept, inputs, prints, white, seconds = read_inputs(learner, data.paths, on_error)
     data = data.take(kept)
     classes, labels = number_classes(np.array(data.labels))
-    groups = find_groups(prints, labels, data.groups)
+    groups = find_groups(prints, labels, data.groups, data.paths)
     examples = Examples(
         inputs, labels, groups, classes, find_normal(classes, normal), white, seconds
     )
@@ -75,7 +75,9 @@ class _Run:
         test, scored, test_prints = read_examples(
             self.learner, test, self.examples.classes, self.examples.white, self.on_error
         )
-        overlap = find_overlap(prints, self.data.groups, test_prints, test.groups)
+        overlap = find_overlap(
+            prints, self.data.groups, test_prints, test.groups, self.data.paths, test.paths
+        )
         result = self._fit_and_assess(self.examples, scored, test)
         result.method = f"Trained on {len(self.data):,} images, and scored on the test images."
         result.details["overlapping_images"] = int(overlap.mask.sum())
