@@ -15,7 +15,9 @@ import numpy as np
 from timing import row
 
 import smallsight as ss
-from smallsight.adapters.whole_image import WholeImageModel, as_whole, open_model
+from smallsight.adapters.opening import open_model
+from smallsight.adapters.ours import as_whole
+from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.folders import find_images
 from smallsight.patches.crops import Crop, CropEvaluator
 from smallsight.patches.search import grid

@@ -1,23 +1,23 @@
 """Any model that scores whole images, as one thing that can be asked about crops."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from smallsight.data.preprocessing import Preprocessing
-from smallsight.errors import InputError, ShapeError, require_extra
-from smallsight.models.base import Model
-from smallsight.models.loading import load
+from smallsight.errors import InputError, ShapeError
 from smallsight.parallel import batches
-from smallsight.pixels import Array, at_depth, resize, to_bytes_or_unit
+from smallsight.pixels import Array, resize, to_bytes_or_unit
 
 R = TypeVar("R")
 BATCH_PIXELS = 8 * 224 * 224
 LEAST_PROBABILITY = 1e-12
+
+
+def as_bytes_or_unit(image: Array) -> Array:
+    """Bytes stay as they are, and any other depth becomes floats from 0 to 1."""
+    return image if image.dtype == np.uint8 else to_bytes_or_unit(image)
 
 
 @dataclass
@@ -29,14 +29,14 @@ class WholeImageModel:
     """To which crops are resized, if they are."""
     classes: list[Any] | None = None
     name_classes: Callable[[int], list[Any] | None] | None = None
-    white: float | None = None
+    read: Callable[[Array], Array] = as_bytes_or_unit
+    """From an image at any depth to the pixels that are cropped: bytes, or floats from 0 to 1."""
+    decide: Callable[[Array], int] | None = None
+    """From the whole image, as ``read`` gave it, to its class. By default that is the likeliest."""
     cost: float = 1.0
     """Of a pixel, against a deep network's."""
     _gives_probabilities: bool | None = field(default=None, init=False)
     _stretch: tuple[int, ...] | None = field(default=None, init=False)
-
-    def read(self, image: Array) -> Array:
-        return to_bytes_or_unit(at_depth(image, self.white)) if image.dtype != np.uint8 else image
 
     def pixels(self, image: Array) -> int:
         """That one call takes, at the most."""
@@ -123,88 +123,3 @@ def _as_scores(output: Any, count: int, name: str) -> Array:
     if np.isnan(scores).any() or (scores == np.inf).any():
         raise InputError(f"{wanted}; got NaN or infinity")
     return scores.clip(-1e30)
-
-
-def open_model(
-    source: Any, classes: Sequence[Any] | None = None, **given: Any
-) -> Model | WholeImageModel:
-    """One of ours as it is, and any other wrapped. ``given`` is ``size``, ``mean`` and ``std``."""
-    found = _open(getattr(source, "model_", source), given)
-    if isinstance(found, Model):
-        if classes is not None or any(value is not None for value in given.values()):
-            raise InputError("a smallsight model has its own classes and preprocessing; give none")
-    elif classes is not None:
-        if isinstance(classes, str) or len(set(map(str, classes))) != len(classes):
-            raise InputError("classes must be a list of different names, in the model's order")
-        found.classes = list(classes)
-    return found
-
-
-def _open(source: Any, given: dict[str, Any]) -> Model | WholeImageModel:
-    if isinstance(source, Model | WholeImageModel):
-        return source
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and Path(source).suffix.lower() == ".onnx":
-        require_extra("onnxruntime", "onnx", "an ONNX model")
-        from smallsight.adapters.onnx_file import OnnxFile
-
-        file = OnnxFile(Path(source), given)
-        return WholeImageModel(Path(source).name, file, file.preprocessing.size, file.classes)
-    if str(source).startswith("timm:") if is_path else hasattr(source, "named_modules"):
-        require_extra("torch", "torch", "a timm network")
-        from smallsight.adapters.torch_module import TorchAdapter
-
-        adapter = TorchAdapter(source, **given)
-        size = adapter.preprocessing.size
-        return WholeImageModel(adapter.name, adapter.scores, size, name_classes=adapter.class_names)
-    if is_path:
-        return load(source)
-    if not callable(source):
-        raise InputError(
-            "expected a trained model, its path, 'timm:NAME', a torch module or a function; "
-            f"this {type(source).__name__} holds none"
-        )
-    way = Preprocessing().overruled(**given)
-    return WholeImageModel(
-        getattr(source, "__name__", "the function"), _Function(source, way), way.size
-    )
-
-
-@dataclass(frozen=True)
-class _Function:
-    """Gets one array (N, H, W) or (N, H, W, 3): bytes for an 8-bit image, or floats from 0 to 1."""
-
-    function: Callable[[Array], Any]
-    way: Preprocessing
-
-    def __call__(self, crops: Sequence[Array]) -> Any:
-        is_plain = (self.way.mean, self.way.std) == (Preprocessing.mean, Preprocessing.std)
-        if is_plain:
-            batch = np.stack([resize(crop, *(self.way.size or crop.shape[:2])) for crop in crops])
-        else:
-            batch = np.stack(list(map(self.way, crops)))
-        try:
-            return self.function(batch)
-        except (ValueError, RuntimeError, IndexError, AssertionError) as error:
-            raise ShapeError(
-                f"the function cannot take a batch of shape {batch.shape}; if it needs images of "
-                f"one size, give that size. It failed with: {error}"
-            ) from error
-
-
-@dataclass(frozen=True)
-class _Ours:
-    model: Model
-
-    def __call__(self, crops: Sequence[Array]) -> Array:
-        least = self.model.smallest_side
-        enlarged = (resize(crop, *np.maximum(crop.shape[:2], least)) for crop in crops)
-        return np.array(list(self.model.probabilities(map(self.model.prepare, enlarged))))
-
-
-def as_whole(model: Model | WholeImageModel) -> WholeImageModel:
-    if isinstance(model, WholeImageModel):
-        return model
-    size = getattr(getattr(model, "preprocessing", None), "size", None)
-    names, cost = model.classes_.tolist(), 1 if size else 1 / 16
-    return WholeImageModel(model.describe(), _Ours(model), size, names, None, model.white, cost)

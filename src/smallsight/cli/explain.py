@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.cluster import run_job
     from smallsight.data.folders import find_images
-    from smallsight.evaluation.exhibits import Exhibit, exhibit
+    from smallsight.explaining.exhibits import Exhibit, exhibit
     from smallsight.explaining.explain import Explainer
 
     criteria, paths = criteria_of(options), find_images(options.images)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from smallsight.cli.methods import numbers
 
 if TYPE_CHECKING:
+    from smallsight.adapters.ours import OurModel
     from smallsight.adapters.whole_image import WholeImageModel
-    from smallsight.models.base import Model
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,8 @@ def fractions(text: str) -> list[float]:
     return [float(number) for number in text.replace(",", " ").split()]
 
 
-def model_of(options: argparse.Namespace) -> "Model | WholeImageModel":
-    from smallsight.adapters.whole_image import open_model
+def model_of(options: argparse.Namespace) -> "OurModel | WholeImageModel":
+    from smallsight.adapters.opening import open_model
     from smallsight.data.table import clean_name, read_text
 
     names = options.classes

@@ -6,42 +6,14 @@ from typing import cast
 
 import numpy as np
 
-from smallsight.data.images import Source, measure
+from smallsight.data.images import measure
 from smallsight.evaluation.assessment import Assessment
 from smallsight.evaluation.mistakes import PICTURE_SIDE
+from smallsight.explaining.exhibits import Exhibit, exhibit
 from smallsight.models.loading import as_patch_model
-from smallsight.patches.explanation import Criteria, Explanation
+from smallsight.patches.explanation import Criteria
 from smallsight.patches.pyramid import Box
-from smallsight.patches.ullman import Node
 from smallsight.pixels import Array, shrink_to_fit, to_unit
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    path: str
-    picture: Array
-    shape: tuple[int, ...]
-    """The original's height and width, to which boxes refer."""
-    explanation: Explanation
-    crops: dict[Box, Array]
-    """The MRP and the patch below it, at full resolution."""
-    tree: list[tuple[Node, list[Array]]]
-    """From the whole image to its first MIRC: each crop's picture, and its descendants'."""
-
-
-def exhibit(source: Source, explanation: Explanation) -> Exhibit:
-    image, path = measure(source, to_unit), source if isinstance(source, str) else ""
-    boxes = filter(None, (explanation.mrp, explanation.unrecognizable))
-    crops = {box: box.crop(image).copy() for box in boxes}
-    tree = [
-        (
-            node,
-            [shrink_to_fit(each.crop.of(image), 128).copy() for each in (node, *node.descendants)],
-        )
-        for node in (explanation.mircs[0].lineage if explanation.mircs else ())
-    ]
-    picture = shrink_to_fit(image, PICTURE_SIDE)
-    return Exhibit(path, picture, image.shape[:2], explanation, crops, tree)
 
 
 def typical_examples(assessment: Assessment, most: int = 12) -> list[Exhibit]:

@@ -7,10 +7,12 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from smallsight.adapters.whole_image import WholeImageModel, as_whole, open_model
+from smallsight.adapters.opening import open_model
+from smallsight.adapters.ours import OurModel, as_whole, is_ours
+from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.images import OnError, Source, measure
 from smallsight.errors import ImageError, InputError, require_whole
-from smallsight.models.base import Model, PyramidModel
+from smallsight.models.base import PyramidModel
 from smallsight.patches.crops import CropEvaluator
 from smallsight.patches.explanation import Criteria, Explanation
 from smallsight.patches.search import Search, SearchedExplanation
@@ -69,7 +71,7 @@ def explain(
 
 @dataclass
 class Explainer:
-    model: Model | WholeImageModel
+    model: OurModel | WholeImageModel
     label: Any = None
     criteria: Criteria = Criteria()  # noqa: RUF009 (it is frozen)
     budget: int | None = None
@@ -83,8 +85,8 @@ class Explainer:
         self.patches = (
             self.model if isinstance(self.model, PyramidModel) and not is_searched else None
         )
-        if isinstance(self.model, Model):
-            class_index(self.model.classes_.tolist(), self.label)
+        if is_ours(self.model):  # so that a wrong label is refused before any image is read
+            class_index(self.whole.classes or (), self.label)
 
     def explain(self, image: Array) -> Explanation:
         pixels = self.whole.read(image) if self.ullman or self.patches is None else image
@@ -121,8 +123,9 @@ class Explainer:
         index = (
             None if self.label is None else class_index(self.whole.class_list(image), self.label)
         )
+        predicted = self.whole.decide(image) if self.whole.decide else None
         search = Search(
-            CropEvaluator(self.whole, image, index, self.criteria.q, self._calls(image))
+            CropEvaluator(self.whole, image, index, self.criteria.q, self._calls(image), predicted)
         )
         search.run(self.criteria.rule)
         return SearchedExplanation(search, self.whole.class_list(image), self.criteria)

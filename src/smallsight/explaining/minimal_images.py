@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from smallsight.adapters.whole_image import WholeImageModel, as_whole
+from smallsight.adapters.ours import OurModel, as_whole
+from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.dataset import Dataset
 from smallsight.data.images import OnError, map_images
 from smallsight.errors import InputError
 from smallsight.explaining.explain import class_index
-from smallsight.models.base import Model
 from smallsight.patches.recognizability import patch_confidence
 from smallsight.pixels import Array, resize
 from smallsight.progress import track
@@ -45,7 +45,7 @@ class Drops:
 
 
 def minimal_image_drops(
-    model: Model | WholeImageModel,
+    model: OurModel | WholeImageModel,
     data: Dataset,
     meanings: Mapping[str, Sequence[str]],
     on_error: OnError | None = None,

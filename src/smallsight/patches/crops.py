@@ -58,13 +58,20 @@ class CropEvaluator:
     """
 
     def __init__(
-        self, judge: Judge, image: Array, label: int | None, q: float, budget: int
+        self,
+        judge: Judge,
+        image: Array,
+        label: int | None,
+        q: float,
+        budget: int,
+        predicted: int | None = None,
     ) -> None:
         self.judge, self.image, self.answers = judge, image, dict[Crop, Answer]()
         self.budget = budget
         self.whole = Crop(0, 0, image.shape[1], image.shape[0])
         (self.whole_scores,) = judge([image])
-        self.label = int(self.whole_scores.argmax()) if label is None else label
+        self.predicted = int(self.whole_scores.argmax()) if predicted is None else predicted
+        self.label = self.predicted if label is None else label
         if self.label >= len(self.whole_scores):
             raise InputError(
                 f"the model has {len(self.whole_scores)} classes, and no class {label}"

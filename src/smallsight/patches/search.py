@@ -158,7 +158,7 @@ class SearchedExplanation(Explanation):
             list(self._found),
             PyramidMetadata(classes, "independent", np.zeros(0)),
         )
-        self.verdict = Verdict(np.exp(evaluator.whole_scores), int(evaluator.whole_scores.argmax()))
+        self.verdict = Verdict(np.exp(evaluator.whole_scores), evaluator.predicted)
         self.index, self.is_normal = evaluator.label, False
         self.label, self.predicted = classes[self.index], classes[self.verdict.choice]
         self.right = np.array([found.any() for found in self._found.values()])

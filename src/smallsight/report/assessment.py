@@ -6,9 +6,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from smallsight.evaluation.assessment import Assessment
-from smallsight.evaluation.exhibits import Exhibit, Finding
+from smallsight.evaluation.exhibits import Finding
 from smallsight.evaluation.metrics import Metrics
 from smallsight.evaluation.mistakes import Mistake
+from smallsight.explaining.exhibits import Exhibit
 from smallsight.outputs import PathLike
 from smallsight.patches.study import Study
 from smallsight.plots import pictures

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from smallsight.evaluation.exhibits import Exhibit
+from smallsight.explaining.exhibits import Exhibit
 from smallsight.outputs import PathLike
 from smallsight.patches.cmirc import without_overlaps
 from smallsight.patches.ullman import NAMES, Node

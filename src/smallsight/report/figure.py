@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from smallsight.data.images import Source
 from smallsight.errors import InputError, require_choice
-from smallsight.evaluation.exhibits import Exhibit, exhibit
+from smallsight.explaining.exhibits import Exhibit, exhibit
 from smallsight.outputs import PathLike, replacing
 from smallsight.patches.explanation import Explanation
 from smallsight.plots.pictures import to_bytes
