@@ -7,7 +7,9 @@ from scipy.linalg import subspace_angles
 from scipy.spatial.distance import pdist, squareform
 
 import smallsight as ss
-from smallsight.similarity import collector
+from smallsight.similarity import collector, held_out_cca
+from smallsight.similarity.cca import Components
+from smallsight.similarity.components import PrincipalComponents
 from smallsight.similarity.gram import Gram
 from smallsight.similarity.measures import between, measures
 from smallsight.similarity.peaks import find_peaks
@@ -79,6 +81,98 @@ def test_cca_ignores_any_invertible_map_and_svcca_the_faint_directions():
     assert ss.cca(x, x @ random.normal(size=(30, 30)) * np.logspace(-8, 4, 30)) == pytest.approx(1)
     a, b = (np.hstack([x[:, :3], 1e-3 * random.normal(size=(150, 9))]) for _ in range(2))
     assert ss.cca(a, b, "svcca") > 0.999 > 0.6 > ss.cca(a, b, "plain")
+
+
+def slow_held_out_cca(x, y):
+    """Each number of components is fitted afresh, by least squares."""
+    count, held = len(x), len(x) // 4
+    both = [
+        np.linalg.svd(a - a.mean(0))[0][:, : np.linalg.matrix_rank(a - a.mean(0))] for a in (x, y)
+    ]
+    both = [a[:, : count - held - 4] for a in both]
+    pairs = min(both[0].shape[1], both[1].shape[1], count // 8)
+    ways = [both, both[::-1]]
+    ways = [way for way in ways if way[0].shape[1] == pairs] or ways
+    correlations = []
+    for fold in range(4):
+        test, fit = np.split(
+            np.roll(np.random.default_rng(0).permutation(count), -fold * held), [held]
+        )
+        fits = []
+        for target, predictor in ways:
+            a = target[:, :pairs] - target[fit, :pairs].mean(0)
+            a = a @ np.linalg.inv(np.linalg.qr(a[fit])[1])
+            for width in range(pairs, predictor.shape[1] + 1):
+                b = predictor[:, :width] - predictor[fit, :width].mean(0)
+                b = b @ np.linalg.lstsq(b[fit], a[fit])[0]
+                error = ((a - b)[fit] ** 2).sum() / (1 - width / (len(fit) - 1)) ** 2
+                fits.append((error, a, b))
+        _, a, b = min(fits, key=lambda each: each[0])
+        for direction in np.linalg.svd(b[fit])[2]:
+            correlations.append(np.corrcoef(a[test] @ direction, b[test] @ direction)[0, 1])
+    return np.mean(correlations)
+
+
+@given(seeds, counts, widths, widths)
+def test_held_out_cca_is_regression_on_the_components_that_gcv_picks(seed, count, width, other):
+    x, y = related(seed, count, width, other)
+    y += np.random.default_rng(seed + 1).normal(size=y.shape)
+    assert ss.cca(x, y) == pytest.approx(slow_held_out_cca(x, y), abs=5e-3)
+    assert ss.cca(y, x) == pytest.approx(ss.cca(x, y), abs=1e-3)
+
+
+def test_cca_has_no_cliff_at_any_width():
+    random = np.random.default_rng(0)
+    x, noise, mixing = random.normal(size=(3, 160, 160))
+    mapped, unrelated = {}, []
+    for width in range(1, 161):
+        part = x[:100, :width]
+        mapped[width] = ss.cca(part, part @ mixing[:width, :width])
+        unrelated.append(ss.cca(part, noise[:100, :width]))
+    assert min(mapped[width] for width in range(1, 72)) > 0.999
+    assert abs(np.diff(list(mapped.values()))).max() < 0.05
+    assert min(mapped.values()) > 0.8
+    assert np.abs(unrelated[11:]).max() < 0.15
+
+
+def test_cca_of_a_signal_does_not_depend_on_the_layers_width():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=(100, 10))
+    feature, *layers = (
+        signal @ random.normal(size=(10, width)) + 0.3 * random.normal(size=(100, width))
+        for width in (300, 16, 40, 41, 75, 99, 100, 3000)
+    )
+    found = [ss.cca(layer, feature, return_components=True) for layer in layers]
+    assert np.ptp([each.value for each in found]) < 0.08
+    assert {each.components.pairs for each in found} == {12}
+
+
+def test_cca_reports_its_components():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100, 50))
+    y = x @ random.normal(size=(50, 3))
+    for method, metric in [("held-out", "cca"), ("plain", "plain-cca")]:
+        assert ss.cca(x, y, method, return_components=True) == (
+            pytest.approx(1),
+            Components(3, 50, 3),
+        )
+        assert ss.similarity_score(y, x, metric).components == Components(3, 3, 50)
+    assert ss.similarity_score(x, y, "cka").components is None
+
+
+def test_a_shuffled_order_scores_as_the_shuffled_samples_do():
+    x, y = (PrincipalComponents.of_rows(rows).scores for rows in related(0, 43, 20, 25))
+    orders = held_out_cca.shuffled_orders(43, 3)
+    found = held_out_cca.correlate(held_out_cca.whiten(x), held_out_cca.whiten(y), orders)
+    dealt = np.random.default_rng(0).permutation(43)
+    for order, score in zip(orders[:, 0], found.scores, strict=True):
+        moved = np.empty_like(y)
+        moved[dealt] = y[dealt[order]]
+        alone = held_out_cca.correlate(
+            held_out_cca.whiten(x), held_out_cca.whiten(moved), orders[:1]
+        )
+        assert score == pytest.approx(alone.scores[0])
+    assert len(set(found.scores)) == 4
 
 
 @pytest.mark.parametrize("metric", ["cka", "rbf-cka", "cca", "pearson", "spearman", "kendall"])

@@ -1,7 +1,7 @@
 """Which features a network's layers encode, and how two networks' layers compare."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -68,7 +68,7 @@ class Probe:
     def as_dict(self) -> dict[str, Any]:
         def peak(feature: str, metric: str) -> dict[str, Any]:
             layer, score = self.peak(feature, metric)
-            return {"layer": layer, **asdict(score), "above_chance": score.is_above_chance}
+            return {"layer": layer, **score.as_dict(), "above_chance": score.is_above_chance}
 
         return {
             "network": self.network,
@@ -120,12 +120,12 @@ def probe(
     sample = Sample.of(images)
     wanted = feature_grams(sample, features)
     name, layers = network_grams(network, sample, **options)
-    (distinct, which), same = layers.distinct(), [np.arange(len(sample))]
+    distinct, which = layers.distinct()
     curves, between = {}, {}
     for metric, measure in measures.items():
         values, peaks = find_peaks(measure, distinct, wanted)
         curves[metric] = Curves(values[which], peaks)
-        between[metric] = all_scores(measure, wanted, wanted, same)[..., 0]
+        between[metric] = all_scores(measure, wanted, wanted)[..., 0]
     exact = not any(layers.noises + wanted.noises)
     return Probe(name, len(sample), layers.names, wanted.names, measures, curves, between, exact)
 
@@ -145,7 +145,7 @@ class LayerComparison:
     def scores(self, metric: str) -> Array:
         """By any metric that ``similarity_score`` takes."""
         (a, rows), (b, columns) = self._a, self._b
-        found = all_scores(measure_named(metric, self._sigma), a, b, [np.arange(self.images)])
+        found = all_scores(measure_named(metric, self._sigma), a, b)
         return found[np.ix_(rows, columns)][..., 0]
 
     @cached_property
@@ -164,7 +164,7 @@ class LayerComparison:
             "layers_a": self.layers_a,
             "layers_b": self.layers_b,
             "cka": self.cka.round(5).tolist(),
-            "best_matches": {own: {"layer": name, **asdict(s)} for own, (name, s) in matches},
+            "best_matches": {own: {"layer": name, **s.as_dict()} for own, (name, s) in matches},
         }
 
 

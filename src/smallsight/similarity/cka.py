@@ -36,8 +36,7 @@ def cka(
     (1.0, True, True)
     """
     require_choice("kernel", kernel, ("linear", "rbf"))
-    if not sigma > 0:
-        raise InputError(f"sigma must be a fraction above 0; got {sigma!r}")
+    require_sigma(sigma)
     x, y = as_rows(x, y, FEWEST_SAMPLES)
     if kernel == "linear" and max(x.shape[1], y.shape[1]) < len(x):
         return _from_features(x, y, debiased)
@@ -46,6 +45,12 @@ def cka(
         for rows in (x, y)
     )
     return float(np.clip(one @ other, -1, 1))
+
+
+def require_sigma(sigma: float) -> None:
+    """Refuse an RBF width that is not a number above 0."""
+    if not 0 < sigma < np.inf:
+        raise InputError(f"sigma must be a fraction above 0; got {sigma!r}")
 
 
 def alignment_vector(gram: Gram, debiased: bool = True, sigma: float | None = None) -> Array:
