@@ -29,6 +29,11 @@ def cka(
     sigma
         The RBF kernel's width, as a fraction of the median distance between samples.
 
+    Returns
+    -------
+    float
+        At most 1, and 0 where either representation is constant.
+
     Examples
     --------
     >>> x, y = np.random.default_rng(0).normal(size=(2, 100, 5000))
@@ -55,7 +60,8 @@ def require_sigma(sigma: float) -> None:
 
 def alignment_vector(gram: Gram, debiased: bool = True, sigma: float | None = None) -> Array:
     """A vector whose inner product with another's is their CKA. ``sigma`` makes the kernel RBF."""
-    matrix, count = (gram.products if sigma is None else _rbf(gram, sigma)), len(gram)
+    matrix = gram.products if sigma is None else _rbf(gram, sigma)
+    count = len(gram)
     if not debiased:
         return matrix.ravel() / (np.linalg.norm(matrix) or 1)
     # U-centring (Szekely and Rizzo 2014), for a matrix whose rows already sum to 0.
@@ -64,7 +70,7 @@ def alignment_vector(gram: Gram, debiased: bool = True, sigma: float | None = No
     energy = float(vector @ vector)
     if energy <= 1e-12 * np.vdot(matrix, matrix):  # all samples lie equally far apart
         return np.zeros_like(vector)
-    if sigma is None:
+    if sigma is None:  # the noise of a sketch adds to the energy, and would lower every score
         energy = max(energy - gram.noise * matrix.trace() ** 2 / 2, energy / 4)
     return vector / energy**0.5
 
@@ -77,14 +83,26 @@ def _rbf(gram: Gram, sigma: float) -> Array:
 
 def _from_features(x: Array, y: Array, debiased: bool) -> float:
     """The same for many samples of few features, without a matrix of samples by samples."""
+    x, y = _centred(x), _centred(y)
+    scale = _hsic(x, x, debiased) * _hsic(y, y, debiased)
+    if scale <= 0:
+        return 0.0
+    return float(np.clip(_hsic(x, y, debiased) / scale**0.5, -1, 1))
+
+
+def _centred(rows: Array) -> Array:
+    """Also scaled to about 1, so that fourth powers stay in range."""
+    rows = np.subtract(rows, rows[0], dtype=float)  # a constant becomes exactly 0
+    return (rows - rows.mean(axis=0)) / (abs(rows).max() or 1)
+
+
+def _hsic(x: Array, y: Array, debiased: bool) -> float:
+    """The Hilbert-Schmidt independence criterion of centred features, up to a constant factor."""
+    plain = float(((x.T @ y) ** 2).sum())
+    if not debiased:
+        return plain
     count = len(x)
-    x, y = (np.subtract(rows, rows[0], dtype=float) for rows in (x, y))
-    x, y = ((rows - rows.mean(axis=0)) / (abs(rows).max() or 1) for rows in (x, y))
-
-    def hsic(a: Array, b: Array) -> float:
-        plain, own_a, own_b = float(((a.T @ b) ** 2).sum()), (a * a).sum(1), (b * b).sum(1)
-        bias = (count * own_a @ own_b - own_a.sum() * own_b.sum() / (count - 1)) / (count - 2)
-        return plain - bias * debiased if abs(plain - bias * debiased) > 1e-12 * plain else 0.0
-
-    scale = hsic(x, x) * hsic(y, y)
-    return float(np.clip(hsic(x, y) / scale**0.5, -1, 1)) if scale > 0 else 0.0
+    squares_x, squares_y = (x * x).sum(axis=1), (y * y).sum(axis=1)
+    bias = count * squares_x @ squares_y - squares_x.sum() * squares_y.sum() / (count - 1)
+    unbiased = plain - bias / (count - 2)
+    return unbiased if abs(unbiased) > 1e-12 * plain else 0.0

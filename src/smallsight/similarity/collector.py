@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import overload
+from typing import Self, overload
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -32,12 +32,37 @@ WIDENINGS = 2  # each by a factor of 8
 
 @dataclass(frozen=True)
 class Grams(Sequence[Gram]):
-    """Named Gram matrices, kept on a shelf. Several names may share one."""
+    """Named Gram matrices, in a cache that spills to disk. Several names may share one.
+
+    Attributes
+    ----------
+    names, places
+        Each matrix's name, and its index in ``cache`` and ``noises``.
+    cache, noises
+        The matrices, and the variance that sketching added to each.
+    """
 
     names: list[str]
     places: list[int]
-    shelf: ArrayCache
+    cache: ArrayCache
     noises: list[float]
+
+    @classmethod
+    def of(cls, grams: Mapping[str, Gram]) -> Self:
+        """From the matrices by their names."""
+        cache = ArrayCache(gram.products.astype(np.float32) for gram in grams.values())
+        noises = [gram.noise for gram in grams.values()]
+        return cls(list(grams), list(range(len(grams))), cache, noises)
+
+    @property
+    def samples(self) -> int:
+        """The number of samples that each matrix is of."""
+        return int(self.cache.shapes[0, 0])
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether none was sketched."""
+        return not any(self.noises[place] for place in self.places)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -49,31 +74,33 @@ class Grams(Sequence[Gram]):
     def __getitem__(self, index: int | slice) -> Gram | Sequence[Gram]:
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
-        return Gram(self.shelf[self.places[index]].astype(float), self.noises[self.places[index]])
+        return Gram(self.cache[self.places[index]].astype(float), self.noises[self.places[index]])
 
     def under_names(self, aliases: Mapping[str, str]) -> "Grams":
+        """The same matrices under new names. ``aliases`` gives the old name for each new one."""
         known = dict(zip(self.names, self.places, strict=True))
         kept = {name: known[source] for name, source in aliases.items() if source in known}
-        return Grams(list(kept), list(kept.values()), self.shelf, self.noises)
+        return Grams(list(kept), list(kept.values()), self.cache, self.noises)
 
     def distinct(self) -> tuple["Grams", Array]:
         """Each matrix once, and for each name the index of its own among those."""
         places, first, which = np.unique(self.places, return_index=True, return_inverse=True)
         names = [self.names[index] for index in first]
-        return Grams(names, places.tolist(), self.shelf, self.noises), which
+        return Grams(names, places.tolist(), self.cache, self.noises), which
 
 
 class Collector:
     """Takes the rows of ``count`` samples. If they all come at once, nothing is sketched."""
 
-    def __init__(self, count: int, width: int, seed: int, shelf: ArrayCache) -> None:
-        self.count, self.width, self.seed, self.shelf = count, width, seed, shelf
+    def __init__(self, count: int, width: int, seed: int, cache: ArrayCache) -> None:
+        self.count, self.width, self.seed, self.cache = count, width, seed, cache
         self.samples, self._noise = 0, 0.0
         self._parts: list[tuple[int, float]] = []
         self._origin: Array | None = None
         self._whole: Gram | None = None
 
     def add(self, rows: Array) -> None:
+        """Take the next samples, of shape (samples, features)."""
         self.samples += len(rows)
         if len(rows) == self.count:
             self._whole = Gram.of(rows)
@@ -84,16 +111,19 @@ class Collector:
             rows = sketch(rows, self.width, self.seed)
         self._origin = rows[0].copy() if self._origin is None else self._origin
         packed = np.zeros(rows.shape, np.int16)
-        self._parts.append((len(self.shelf), _pack(rows, self._origin, packed)))
-        self.shelf.append(packed)
+        self._parts.append((len(self.cache), _pack(rows, self._origin, packed)))
+        self.cache.append(packed)
 
     def gram(self) -> Gram:
+        """The Gram matrix of all the samples."""
         if self._whole is not None:
             return self._whole
-        rows, first = np.empty((self.count, len(self.shelf[self._parts[0][0]][0])), np.float32), 0
+        first_place, _ = self._parts[0]
+        rows = np.empty((self.count, self.cache[first_place].shape[1]), np.float32)
+        first = 0
         largest = max(scale for _, scale in self._parts) or 1.0
         for place, scale in self._parts:
-            packed = self.shelf[place]
+            packed = self.cache[place]
             np.multiply(packed, np.float32(scale / largest), out=rows[first : first + len(packed)])
             first += len(packed)
         return Gram(double_centred((rows @ rows.T).astype(float)) / 1e9, self._noise)
@@ -102,25 +132,45 @@ class Collector:
 def collect_in_passes(
     widths: Mapping[str, int], count: int, run: Callable[[dict[str, Collector]], None]
 ) -> Grams:
-    """``run`` hands all samples to the collectors that it is given, and may be called again.
+    """The Gram matrices of many representations, in bounded memory.
 
     Where samples are nearly unrelated, as noise is, a sketch blurs what little they share. Those
     representations are then collected again, with wider sketches.
+
+    Parameters
+    ----------
+    widths
+        The number of features in each representation, by its name.
+    count
+        The number of samples.
+    run
+        Hands all samples to the collectors that it is given. It may be called several times.
     """
-    fitting = [w for w in WIDTHS if count * sum(min(p, w) for p in widths.values()) <= USUAL_VALUES]
-    width, left = max(fitting, default=WIDTHS[0]), list(widths)
-    places, shelf, noises = dict[str, int](), ArrayCache(room=IN_MEMORY), list[float]()
+    width, left = _sketch_width(widths, count), list(widths)
+    places: dict[str, int] = {}
+    noises: list[float] = []
+    cache = ArrayCache(room=IN_MEMORY)
     for _ in range(WIDENINGS + 1):
         blurred = []
         for name, gram in _passes(widths, left, count, width, run):
-            places[name] = len(shelf)
-            shelf.append(gram.products.astype(np.float32))
+            places[name] = len(cache)
+            cache.append(gram.products.astype(np.float32))
             noises.append(gram.noise)
-            blurred += [name] if _is_blurred(gram) else []
+            if _is_blurred(gram):
+                blurred.append(name)
         left, width = blurred, 8 * width + 1
     if left:
         log.warning("the images share next to nothing in %s, whose scores are rough", left[0])
-    return Grams(list(places), list(places.values()), shelf, noises)
+    return Grams(list(places), list(places.values()), cache, noises)
+
+
+def _sketch_width(widths: Mapping[str, int], count: int) -> int:
+    """The widest sketch with which all the representations fit in memory, or else the narrowest."""
+    for width in reversed(WIDTHS):
+        values = count * sum(min(own, width) for own in widths.values())
+        if values <= USUAL_VALUES:
+            return width
+    return WIDTHS[0]
 
 
 def _passes(
@@ -132,8 +182,8 @@ def _passes(
 ) -> Iterator[tuple[str, Gram]]:
     seeds = {name: seed for seed, name in enumerate(widths)}
     for some in batches(names, len(names), MOST_VALUES, lambda n: count * min(widths[n], width)):
-        shelf = ArrayCache(room=IN_MEMORY)
-        collectors = {name: Collector(count, width, seeds[name], shelf) for name in some}
+        cache = ArrayCache(room=IN_MEMORY)
+        collectors = {name: Collector(count, width, seeds[name], cache) for name in some}
         run(collectors)
         for name in [name for name in some if collectors[name].samples != count]:
             log.warning("left out %s, which is not there for every image", name)
@@ -152,7 +202,10 @@ def _is_blurred(gram: Gram) -> bool:
 
 
 def sketch(rows: Array, width: int, seed: int) -> Array:
-    """Each fold of ``width`` columns takes its signs from a random place in one long row."""
+    """Fold shape (samples, features) to (samples, width), with random signs.
+
+    Each fold of ``width`` columns takes its signs from a random place in one long row.
+    """
     signs, folded = _signs(width), np.zeros((len(rows), width), rows.dtype)
     starts = np.random.default_rng(seed).integers(
         len(signs) - width, size=rows.shape[1] // width + 1

@@ -15,15 +15,19 @@ MOST_COMPARISONS = 1 << 17  # beyond this Kendall's tau is sampled, to within 0.
 
 
 def pearson_vector(values: Array) -> Array:
-    return _unit(values - values.mean()) if np.ptp(values) > 1e-6 * values.max() else 0 * values
+    """The values, centred and at unit length; zeros if they differ only by rounding."""
+    if np.ptp(values) <= 1e-6 * values.max():
+        return np.zeros_like(values)
+    return _unit(values - values.mean())
 
 
 def spearman_vector(values: Array) -> Array:
+    """The same for their ranks, where ties share the mean of theirs."""
     return pearson_vector(_ranks(values))
 
 
 def kendall_vector(values: Array) -> Array:
-    """For tau-b, which allows for ties."""
+    """Which of two values is larger, for many pairs. It gives tau-b, which allows for ties."""
     first, second = _comparisons(len(values))
     levels = _levels(values)
     return _unit(np.sign(levels[first] - levels[second]))

@@ -20,6 +20,7 @@ MIXED_UNITS = ("glcm",)  # so each of their values is standardized over the imag
 
 
 def built_in(shape: tuple[int, ...]) -> dict[str, Feature]:
+    """Every feature by its name, for images of this height and width."""
     from skimage.filters import prewitt_h, prewitt_v
 
     fractal = {f"zfrac-{w}": partial(zfrac, windows=[w]) for w in window_sizes(shape)}

@@ -42,10 +42,6 @@ class Gram:
     def __len__(self) -> int:
         return len(self.products)
 
-    @property
-    def is_constant(self) -> bool:
-        return not self.products.any()
-
     @cached_property
     def distances(self) -> Array:
         """Euclidean, between all samples."""
@@ -53,10 +49,12 @@ class Gram:
         return np.sqrt((squares[:, None] + squares - 2 * self.products).clip(0))
 
     def take(self, samples: Array) -> "Gram":
+        """The Gram matrix of the samples with these indices, in that order."""
         return Gram(double_centred(self.products[np.ix_(samples, samples)]), self.noise)
 
 
 def double_centred(matrix: Array) -> Array:
+    """A symmetric matrix, shifted so that each row and each column sums to 0."""
     means = matrix.mean(axis=0, dtype=float)
     return matrix - means - means[:, None] + means.mean()
 
@@ -68,20 +66,28 @@ def pairs(count: int) -> Array:
 
 
 def as_rows(x: Any, y: Any, fewest: int) -> tuple[Array, Array]:
-    """Two arrays or tensors of the same samples, as (samples, features)."""
-    both = []
-    for name, given in (("x", x), ("y", y)):
-        rows = np.asarray(given.detach().cpu().double() if hasattr(given, "detach") else given)
-        if rows.dtype.kind not in "buif" or not rows.ndim or not rows.size:
-            raise InputError(f"{name} must be an array of real numbers, of (samples, features)")
-        if not np.isfinite(rows).all():
-            raise InputError(f"{name} has NaN or infinite values")
-        both.append(rows.reshape(len(rows), -1))
-    if len(both[0]) != len(both[1]):
+    """Two arrays or tensors of the same samples, at least ``fewest``, as (samples, features)."""
+    x, y = as_matrix("x", x), as_matrix("y", y)
+    if len(x) != len(y):
         raise InputError(
-            f"x and y must have a row for each of the same samples; got {len(both[0])} and "
-            f"{len(both[1])} rows"
+            f"x and y must have a row for each of the same samples; got {len(x)} and {len(y)} rows"
         )
-    if len(both[0]) < fewest:
-        raise InputError(f"too few samples: it takes at least {fewest}, and got {len(both[0])}")
-    return both[0], both[1]
+    if len(x) < fewest:
+        raise InputError(f"too few samples: it takes at least {fewest}, and got {len(x)}")
+    return x, y
+
+
+def as_matrix(name: str, values: Any) -> Array:
+    """An array, tensor or data frame as (samples, features), checked. ``name`` is for messages."""
+    refusal = InputError(f"{name} must be an array of real numbers, of (samples, features)")
+    try:
+        rows = np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values)
+        if rows.dtype == object:  # as from a data frame with columns of several types
+            rows = rows.astype(float)
+    except (TypeError, ValueError) as error:
+        raise refusal from error
+    if rows.dtype.kind not in "buif" or not rows.ndim or not rows.size:
+        raise refusal
+    if not np.isfinite(rows).all():
+        raise InputError(f"{name} has NaN or infinite values")
+    return rows.reshape(len(rows), -1)

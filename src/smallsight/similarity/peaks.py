@@ -54,7 +54,11 @@ class Score:
 
     def as_dict(self) -> dict[str, Any]:
         """The fields, for JSON. ``components`` is there only for CCA."""
-        return {key: value for key, value in asdict(self).items() if value is not None}
+        record = {"value": self.value, "baseline": self.baseline, "interval": self.interval}
+        record["above_chance"] = self.is_above_chance
+        if self.components is None:
+            return record
+        return {**record, "components": asdict(self.components)}
 
 
 class Curves(NamedTuple):
