@@ -17,6 +17,7 @@ from timing import row
 import smallsight as ss
 from smallsight.adapters.opening import open_model
 from smallsight.adapters.ours import as_whole
+from smallsight.adapters.scores import ScoreReader
 from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.folders import find_images
 from smallsight.patches.crops import Crop, CropEvaluator
@@ -35,7 +36,7 @@ def remembering(model: WholeImageModel) -> WholeImageModel:
             known.update(zip(new, model(list(new.values())), strict=True))
         return np.stack([known[key] for key in keys])
 
-    return replace(model, run=run)
+    return replace(model, run=run, fixed_batch=None, reader=ScoreReader(stated="logits"))
 
 
 def exhaustive(model: WholeImageModel, image: np.ndarray, budget: int) -> tuple[int | None, int]:

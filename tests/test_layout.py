@@ -26,5 +26,6 @@ def test_no_package_imports_one_above_it():
     root = Path(smallsight.__file__).parent
     for rank, package in enumerate(ORDER):
         for path in (root / package).glob("*.py"):
-            imported = set(re.findall(r"from smallsight\.(\w+)", path.read_text()))
+            code = re.sub(r"if TYPE_CHECKING:\n(    .*\n|\n)*", "", path.read_text())
+            imported = set(re.findall(r"from smallsight\.(\w+)", code))
             assert not imported & set(ORDER[:rank]), path

@@ -44,6 +44,10 @@ class Transformed(Preprocessing):
 
     def __call__(self, image: Array) -> Array:
         """The network's input, as floats of shape (H, W, channels)."""
+        return _channels_last(self.as_given(image))
+
+    def as_given(self, image: Array) -> Any:
+        """The transform's own result for an image, which it gets with 8 bits a channel."""
         planes = to_planes(image, 1 if self.channels == 1 else 3)
         pixels = np.rint(planes.clip(0, 1) * 255).astype(np.uint8)
         picture = Image.fromarray(pixels[..., 0] if self.channels == 1 else pixels)
@@ -53,7 +57,8 @@ class Transformed(Preprocessing):
             raise InputError(
                 f"the transform must take a Pillow image; it failed with: {first_line(error)}"
             ) from error
-        return _channels_last(result)
+        is_processed = isinstance(result, Mapping) and "pixel_values" in result
+        return result["pixel_values"][0] if is_processed else result
 
 
 def settle(
@@ -177,8 +182,6 @@ def first_line(error: Exception) -> str:
 
 def _channels_last(result: Any) -> Array:
     """What a transform gave, as floats of shape (H, W, channels)."""
-    if isinstance(result, Mapping):  # from a Hugging Face processor
-        result = result.get("pixel_values", [None])[0]
     is_tensor = hasattr(result, "detach")
     if not (isinstance(result, np.ndarray) or (is_tensor and result.is_floating_point())):
         raise InputError(

@@ -70,6 +70,19 @@ def _loading(name: str) -> Iterator[None]:
         raise InputError(f"cannot load {name}: {first_line(error)}") from error
 
 
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    from transformers.utils import logging as settings
+
+    had_bars = settings.is_progress_bar_enabled()
+    settings.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if had_bars:
+            settings.enable_progress_bar()
+
+
 def _download_config(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
@@ -119,7 +132,7 @@ def _from_transformers(name: str, pretrained: bool) -> Any:
 
     repository, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
     options = {"trust_remote_code": False, "revision": revision or "main"}
-    with _loading(name):
+    with _loading(name), _without_progress_bars():
         config = AutoConfig.from_pretrained(repository, **options)
         # Asked for a classifier, transformers would put a random head on a network without one.
         has_head = any("ImageClassification" in each for each in config.architectures or ())

@@ -15,6 +15,7 @@ from smallsight.adapters.hub import quiet_hub
 from smallsight.data.preprocessing import Preprocessing
 
 MODEL_PACKAGES = ("timm.models", "torchvision.models", "transformers.models")
+STOCK_PACKAGES = ("timm.", "torchvision.", "torch.nn.")
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,12 @@ def meaning_of_scores(module: Any) -> str | None:
     if library_of(module) == "transformers":
         is_multilabel = getattr(module.config, "problem_type", "") == "multi_label_classification"
         return "multilabel-logits" if is_multilabel else "logits"
-    if library_of(module):  # its head may have been replaced by one that ends in an activation
-        *_, last = module.modules()
-        return meaning_of_scores(last) if last is not module else None
+    if library_of(module):  # it gives logits, unless its head was replaced
+        parts = list(module.modules())
+        if isinstance(parts[-1], nn.Sigmoid):
+            return "sigmoids"
+        is_stock = all(type(part).__module__.startswith(STOCK_PACKAGES) for part in parts)
+        return "logits" if is_stock and not isinstance(parts[-1], nn.Softmax) else None
     return "logits" if isinstance(module, nn.Linear) else None
 
 

@@ -1,86 +1,117 @@
-"""From whatever names a model to one that can be asked."""
+"""From whatever names a model to one that can be asked.
+
+Each kind of model is imported only when it is met, so that a command loads one library.
+"""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from smallsight.adapters.ours import OurModel, exported_as_whole, is_ours, load_ours
+from smallsight.adapters.class_names import as_class_list
+from smallsight.adapters.function import function_as_whole
+from smallsight.adapters.names import names_network
+from smallsight.adapters.scores import ScoreReader
 from smallsight.adapters.whole_image import WholeImageModel
-from smallsight.data.preprocessing import Preprocessing
-from smallsight.errors import InputError, ShapeError, require_extra
-from smallsight.pixels import Array, resize
+from smallsight.errors import InputError, require_extra
+
+if TYPE_CHECKING:
+    from smallsight.adapters.ours import OurModel
+
+TORCH_SUFFIXES = (".pt", ".pt2", ".pth", ".ckpt")
 
 
 def open_model(
-    source: Any, classes: Sequence[Any] | None = None, **given: Any
-) -> OurModel | WholeImageModel:
-    """One of ours as it is, and any other wrapped. ``given`` is ``size``, ``mean`` and ``std``."""
-    found = _open(getattr(source, "model_", source), given)
+    source: Any,
+    classes: Any = None,
+    *,
+    output: str | int | None = None,
+    scores: str | None = None,
+    **given: Any,
+) -> "OurModel | WholeImageModel":
+    """One of smallsight's models as it is, and any other wrapped.
+
+    The parameters are those of ``explain``; ``given`` is ``transform``, ``size``, ``mean`` and
+    ``std``.
+    """
+    source = getattr(source, "model_", source)  # of a fitted estimator
+    is_told = any(each is not None for each in (output, scores, *given.values()))
+    found = _open(source, given, is_told, needs_head=scores is None and output is None)
     if not isinstance(found, WholeImageModel):
-        if classes is not None or any(value is not None for value in given.values()):
+        if is_told or classes is not None:
             raise InputError("a smallsight model has its own classes and preprocessing; give none")
-    elif classes is not None:
-        if isinstance(classes, str) or len(set(map(str, classes))) != len(classes):
-            raise InputError("classes must be a list of different names, in the model's order")
-        found.classes = list(classes)
+        return found
+    if classes is not None:
+        found.classes = as_class_list(classes)
+    if output is not None or scores is not None:
+        found.reader = replace(found.reader, output=output, stated=scores)
     return found
 
 
-def _open(source: Any, given: dict[str, Any]) -> OurModel | WholeImageModel:
-    if isinstance(source, WholeImageModel) or is_ours(source):
+def _open(
+    source: Any, given: dict[str, Any], is_told: bool, needs_head: bool
+) -> "OurModel | WholeImageModel":
+    if isinstance(source, WholeImageModel):
         return source
     is_path = isinstance(source, str | os.PathLike)
     if is_path and Path(source).suffix.lower() == ".onnx":
-        require_extra("onnxruntime", "onnx", "an ONNX model")
-        from smallsight.adapters.onnx_file import OnnxFile
-        from smallsight.adapters.onnx_session import OnnxSession
+        return _open_onnx(Path(source), given, is_told)
+    is_torch = any(hasattr(source, each) for each in ("named_parameters", "image_processor"))
+    if names_network(source) if is_path else is_torch:
+        return _open_torch(source, given, needs_head)
+    if is_path and Path(source).suffix.lower() in TORCH_SUFFIXES:
+        raise InputError(
+            f"{source} is a torch file, and loading one can run code; load it yourself and pass "
+            "the module to smallsight.explain, or export it as ONNX"
+        )
 
-        session = OnnxSession(Path(source))
-        if session.producer == "smallsight":
-            return exported_as_whole(session)
-        file = OnnxFile(session, given)
-        return WholeImageModel(Path(source).name, file, file.preprocessing.size, file.classes)
-    if str(source).startswith("timm:") if is_path else hasattr(source, "named_modules"):
-        require_extra("torch", "torch", "a timm network")
-        from smallsight.adapters.torch_module import TorchAdapter
+    from smallsight.adapters.ours import is_ours, load_ours
 
-        adapter = TorchAdapter(source, **given)
-        size = adapter.preprocessing.size
-        return WholeImageModel(adapter.name, adapter.scores, size, name_classes=adapter.class_names)
     if is_path:
         return load_ours(source)
+    if is_ours(source):
+        return source
     if not callable(source):
         raise InputError(
             "expected a trained model, its path, 'timm:NAME', a torch module or a function; "
             f"this {type(source).__name__} holds none"
         )
-    way = Preprocessing().overruled(**given)
+    return function_as_whole(source, given)
+
+
+def _open_onnx(path: Path, given: dict[str, Any], is_told: bool) -> WholeImageModel:
+    require_extra("onnxruntime", "onnx", "an ONNX model")
+    from smallsight.adapters.onnx_session import OnnxSession
+
+    session = OnnxSession(path)
+    if session.producer != "smallsight":
+        from smallsight.adapters.onnx_file import onnx_as_whole
+
+        return onnx_as_whole(session, given)
+    if is_told:
+        raise InputError("a smallsight model has its own preprocessing and output; give none")
+    from smallsight.adapters.ours import exported_as_whole
+
+    return exported_as_whole(session)
+
+
+def _open_torch(source: Any, given: dict[str, Any], needs_head: bool) -> WholeImageModel:
+    require_extra("torch", "torch", "a torch network")
+    from smallsight.adapters.libraries import lacks_head, meaning_of_scores
+    from smallsight.adapters.torch_module import TorchAdapter
+
+    adapter = TorchAdapter(source, **given)
+    if needs_head and lacks_head(adapter.module):
+        raise InputError(
+            f"{adapter.name} has no classifier, so it gives features and no class scores; "
+            "explain needs weights with one, and probe shows what features encode"
+        )
+    meaning = meaning_of_scores(adapter.module)
     return WholeImageModel(
-        getattr(source, "__name__", "the function"), _Function(source, way), way.size
+        adapter.name,
+        adapter.scores,
+        size=adapter.preprocessing.size,
+        name_classes=adapter.class_names,
+        fixed_batch=adapter.fixed_batch,
+        reader=ScoreReader(hints={"": meaning, "logits": meaning}),
     )
-
-
-@dataclass(frozen=True)
-class _Function:
-    """Gets one array (N, H, W) or (N, H, W, 3): bytes for an 8-bit image, or floats from 0 to 1."""
-
-    function: Callable[[Array], Any]
-    way: Preprocessing
-
-    def __call__(self, crops: Sequence[Array]) -> Any:
-        is_plain = (self.way.mean, self.way.std) == (Preprocessing.mean, Preprocessing.std)
-        if is_plain:
-            batch = np.stack([resize(crop, *(self.way.size or crop.shape[:2])) for crop in crops])
-        else:
-            batch = np.stack(list(map(self.way, crops)))
-        try:
-            return self.function(batch)
-        except (ValueError, RuntimeError, IndexError, AssertionError) as error:
-            raise ShapeError(
-                f"the function cannot take a batch of shape {batch.shape}; if it needs images of "
-                f"one size, give that size. It failed with: {error}"
-            ) from error

@@ -3,10 +3,9 @@
 import argparse
 import json
 
-from smallsight.cli.outside import add_model_arguments, model_of
+from smallsight.cli.outside import add_match_option, add_model_arguments, matches_of, model_of
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped
-from smallsight.errors import InputError
 from smallsight.text import decimal
 
 
@@ -14,13 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
     add("data", metavar="DATA", help="a folder with a folder of minimal images for each class")
-    add(
-        "--match",
-        action="append",
-        default=[],
-        metavar="FOLDER=CLASS",
-        help="a class of the model that a folder shows; repeat it for more (default: by name)",
-    )
+    add_match_option(parser)
     add("--json", action="store_true", help="print JSON")
 
 
@@ -28,11 +21,7 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.dataset import read_test_data
     from smallsight.explaining.minimal_images import minimal_image_drops
 
-    meanings: dict[str, list[str]] = {}
-    for folder, _, name in (each.partition("=") for each in options.match):
-        if not name:
-            raise InputError(f"--match takes FOLDER=CLASS; got {folder!r}")
-        meanings.setdefault(folder, []).append(name)
+    meanings = matches_of(options)
     drops = minimal_image_drops(model_of(options), read_test_data(options.data), meanings, skipped)
     results = {folder: each.as_dict() for folder, each in drops.items()}
     if options.json:

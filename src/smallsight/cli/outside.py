@@ -1,35 +1,89 @@
 """The arguments that name any model, ours or not."""
 
 import argparse
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from smallsight.cli.methods import numbers
+from smallsight.errors import InputError
 
 if TYPE_CHECKING:
     from smallsight.adapters.ours import OurModel
     from smallsight.adapters.whole_image import WholeImageModel
 
+MODEL_HELP = "a file from train, FILE.onnx, timm:NAME, torchvision:NAME or hf-hub:OWNER/NAME"
+
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from train, timm:NAME, or FILE.onnx")
+    """The model, and the options that say how to feed it and read it."""
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     add = parser.add_argument_group("for a model that does not carry them").add_argument
-    add("--classes", metavar="NAMES", help="names with commas between, or a file with one a line")
-    add("--size", type=numbers, metavar="PIXELS", help="the input's side, or HEIGHT,WIDTH")
+    add(
+        "--classes",
+        metavar="NAMES",
+        help="names with commas between, a file with one a line, or a JSON file",
+    )
+    add("--size", type=sides, metavar="PIXELS", help="the input's side, or HEIGHT,WIDTH")
     add("--mean", type=fractions, metavar="R,G,B", help="taken from pixels that run from 0 to 1")
     add("--std", type=fractions, metavar="R,G,B", help="by which they are then divided")
+    add("--output", metavar="NAME", help="which of the model's outputs holds the class scores")
+    add(
+        "--scores",
+        choices=("logits", "probabilities", "sigmoids", "multilabel-logits"),
+        help="what the class scores are",
+    )
+
+
+def add_match_option(parser: argparse.ArgumentParser) -> None:
+    """The option that ``matches_of`` reads."""
+    parser.add_argument(
+        "--match",
+        action="append",
+        default=[],
+        metavar="FOLDER=CLASS",
+        help="a class of the model that a folder or label shows; repeat it for more "
+        "(default: by name)",
+    )
+
+
+def sides(text: str) -> list[int]:
+    """Whole numbers with commas or spaces between."""
+    return [int(number) for number in text.replace(",", " ").split()]
 
 
 def fractions(text: str) -> list[float]:
+    """Numbers with commas or spaces between."""
     return [float(number) for number in text.replace(",", " ").split()]
 
 
 def model_of(options: argparse.Namespace) -> "OurModel | WholeImageModel":
+    """Open the model that the arguments name."""
     from smallsight.adapters.opening import open_model
+
+    classes = None if options.classes is None else _class_names(options.classes)
+    told = {key: getattr(options, key) for key in ("size", "mean", "std", "output", "scores")}
+    return open_model(options.model, classes, **told)
+
+
+def matches_of(options: argparse.Namespace) -> dict[str, list[str]]:
+    """For each folder or label that ``--match`` names, its classes."""
+    matches: dict[str, list[str]] = {}
+    for each in options.match:
+        folder, _, name = each.partition("=")
+        if not name:
+            raise InputError(f"--match takes FOLDER=CLASS; got {folder!r}")
+        matches.setdefault(folder, []).append(name)
+    return matches
+
+
+def _class_names(text: str) -> Any:
     from smallsight.data.table import clean_name, read_text
 
-    names = options.classes
-    if names is not None:
-        parts = names.split(",") if "," in names else read_text(Path(names)).splitlines()
-        names = [name for name in map(clean_name, parts) if name]
-    return open_model(options.model, names, size=options.size, mean=options.mean, std=options.std)
+    if "," not in text and text.lower().endswith(".json"):
+        try:
+            content = json.loads(Path(text).read_bytes())
+        except ValueError as error:
+            raise InputError(f"{text} is not valid JSON: {error}") from error
+        return content.get("id2label", content) if isinstance(content, dict) else content
+    parts = text.split(",") if "," in text else read_text(Path(text)).splitlines()
+    return [name for name in map(clean_name, parts) if name]

@@ -1,5 +1,6 @@
 """An explanation together with the pictures that show it."""
 
+import os
 from dataclasses import dataclass
 
 from smallsight.data.images import Source, measure
@@ -8,32 +9,35 @@ from smallsight.patches.pyramid import Box
 from smallsight.patches.ullman import Node
 from smallsight.pixels import Array, shrink_to_fit, to_unit
 
-PICTURE_SIDE = 320
+# The longest sides, in pixels. Larger pictures are sharper, and make reports heavier.
+PICTURE_SIDE, CROP_SIDE, TREE_SIDE = 320, 512, 128
 
 
 @dataclass(frozen=True)
 class Exhibit:
+    """All that is drawn of one image. The pictures are floats from 0 to 1."""
+
     path: str
     picture: Array
     shape: tuple[int, ...]
     """The original's height and width, to which boxes refer."""
     explanation: Explanation
     crops: dict[Box, Array]
-    """The MRP and the patch below it, at full resolution."""
+    """The MRP and the best patch one size smaller."""
     tree: list[tuple[Node, list[Array]]]
     """From the whole image to its first MIRC: each crop's picture, and its descendants'."""
 
 
 def exhibit(source: Source, explanation: Explanation) -> Exhibit:
-    image, path = measure(source, to_unit), source if isinstance(source, str) else ""
+    """Cut the pictures of an explanation from its image, which is a file or an array."""
+    image = measure(source, to_unit)
     boxes = filter(None, (explanation.mrp, explanation.unrecognizable))
-    crops = {box: box.crop(image).copy() for box in boxes}
-    tree = [
-        (
-            node,
-            [shrink_to_fit(each.crop.of(image), 128).copy() for each in (node, *node.descendants)],
-        )
-        for node in (explanation.mircs[0].lineage if explanation.mircs else ())
-    ]
+    # Copies, so that the whole image can be let go.
+    crops = {box: shrink_to_fit(box.crop(image), CROP_SIDE).copy() for box in boxes}
+    tree = []
+    for node in explanation.mircs[0].lineage if explanation.mircs else ():
+        views = (each.crop.of(image) for each in (node, *node.descendants))
+        tree.append((node, [shrink_to_fit(view, TREE_SIDE).copy() for view in views]))
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     picture = shrink_to_fit(image, PICTURE_SIDE)
     return Exhibit(path, picture, image.shape[:2], explanation, crops, tree)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from smallsight.adapters.class_names import class_indices
 from smallsight.adapters.ours import OurModel, as_whole
 from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.dataset import Dataset
 from smallsight.data.images import OnError, map_images
 from smallsight.errors import InputError
-from smallsight.explaining.explain import class_index
 from smallsight.patches.recognizability import patch_confidence
 from smallsight.pixels import Array, resize
 from smallsight.progress import track
 
-SIDE, PART = 32, 26
+SIDE, PART = 32, 26  # pixels, as in the paper
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def minimal_image_drops(
         )
     result = {}
     for folder, names in meanings.items():
-        indices = sorted({class_index(classes, name) or 0 for name in names})
+        indices = class_indices(classes, list(names))
         judge: Callable[[list[Array]], Array] = partial(_by_whole, whole, indices)
         if getattr(model, "is_dense", False):
             judge = partial(_by_size, model, indices)
@@ -87,7 +87,10 @@ def _drop(judge: Callable[[list[Array]], Array], image: Array) -> tuple[float, f
 
 
 def _by_whole(model: WholeImageModel, indices: list[int], crops: list[Array]) -> Array:
-    return np.exp(model(crops))[:, indices].sum(axis=1, keepdims=True)
+    """Shape (crops, 1). Classes add up, unless each has a probability of its own."""
+    probabilities = np.exp(model(crops))[:, indices]
+    combine = np.max if model.is_multilabel else np.sum
+    return combine(probabilities, axis=1, keepdims=True)
 
 
 def _by_size(model: Any, indices: list[int], crops: list[Array]) -> Array:

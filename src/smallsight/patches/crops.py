@@ -1,27 +1,38 @@
 """Asking a model that scores whole images about crops of one, and when its answer is evidence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
-from smallsight.errors import InputError
 from smallsight.pixels import Array, resize, to_grey, to_unit
 
-Judge = Callable[[Sequence[Array]], Array]
-"""From crops of one shape to log-probabilities of shape (crops, classes)."""
-
-FLAT = 0.006  # the deviation of a flat crop, where white is 1
+FLAT = 0.006  # the deviation of a flat crop, where white is 1; more would rule out faint marks
+# Noise has neighbours that correlate less than this, and no spot of so many deviations. Higher
+# values catch more noise, and take more fine textures and small spots for it.
 NOISE_CORRELATION, NOISE_PEAK = 0.15, 5.0
 TOLD_FROM_NOISE = 8  # pixels a side; smaller crops count only if no tiny noise falls in the class
 SMALL_IMAGE, TINY_CONTROLS = 208, 32  # larger images are not searched that far down
 CONTROL_MARGIN = 1.0  # by which a crop's log-odds must pass those of a blank one in the class
-SUREST = 20.0  # log-odds
+SUREST = 20.0  # log-odds; single precision tells no surer answers apart
+
+
+class CropScorer(Protocol):
+    """A model that scores whole images."""
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether each class has a probability of its own."""
+
+    def __call__(self, crops: Sequence[Array]) -> Array:
+        """From crops of one shape to log-probabilities of shape (crops, classes)."""
 
 
 class Crop(NamedTuple):
+    """A rectangle of an image, in pixels."""
+
     left: int
     top: int
     width: int
@@ -30,6 +41,7 @@ class Crop(NamedTuple):
     """The share of its resolution that is kept."""
 
     def of(self, image: Array) -> Array:
+        """Its pixels, at its own height and width."""
         pixels = image[self.top : self.top + self.height, self.left : self.left + self.width]
         if self.detail == 1:
             return pixels
@@ -39,6 +51,8 @@ class Crop(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
+    """What a model says of one crop."""
+
     odds: float
     """The log-odds of the class."""
     is_evidence: bool
@@ -49,69 +63,112 @@ class Answer:
 
 
 class CropEvaluator:
-    """A model's answers about one class in one image. Each crop is scored once, on its own.
+    """A model's answers about one label in one image. Each crop is scored once, on its own.
 
-    A crop is evidence where the class comes first, with a confidence of ``q``; or, where the whole
+    A crop is evidence where the label comes first, with a confidence of ``q``; or, where the whole
     image falls short of that, of half the whole image's. Every model puts blank crops in some
     class. So a flat or noise crop is never evidence, and where blank controls fall in this class,
     a crop must clearly beat them.
+
+    Parameters
+    ----------
+    model, image
+        The image is (H, W) or (H, W, 3), of bytes or of floats from 0 to 1.
+    labels
+        The indices of the classes that make up the label; None is the predicted class.
+    q, budget
+        The confidence that counts as recognized, and the most crops to score.
+    predicted
+        The model's answer for the whole image, where that need not be its likeliest class.
     """
 
     def __init__(
         self,
-        judge: Judge,
+        model: CropScorer,
         image: Array,
-        label: int | None,
+        labels: Sequence[int] | None,
         q: float,
         budget: int,
         predicted: int | None = None,
     ) -> None:
-        self.judge, self.image, self.answers = judge, image, dict[Crop, Answer]()
-        self.budget = budget
+        self.model, self.image, self.budget = model, image, budget
         self.whole = Crop(0, 0, image.shape[1], image.shape[0])
-        (self.whole_scores,) = judge([image])
+        (self.whole_scores,) = model([image])
+        self.calls = 1
         self.predicted = int(self.whole_scores.argmax()) if predicted is None else predicted
-        self.label = self.predicted if label is None else label
-        if self.label >= len(self.whole_scores):
-            raise InputError(
-                f"the model has {len(self.whole_scores)} classes, and no class {label}"
-            )
-        self.calls, self.bar = 1, float(np.log(q / (1 - q)))
-        if self.whole_scores.argmax() == self.label and self._odds(self.whole_scores) < self.bar:
-            half = np.exp(self.whole_scores[self.label]) / 2
-            self.bar = float(np.log(half / (1 - half)))
-        self.blank_bar = -np.inf
-        for control in _controls(image):
-            (scores,), self.calls = judge([control]), self.calls + 1
-            if scores.argmax() == self.label:
-                self.blank_bar = max(self.blank_bar, self._odds(scores) + CONTROL_MARGIN)
-        self.bar, self.least_side = max(self.bar, self.blank_bar), 1
-        if max(image.shape[:2]) <= SMALL_IMAGE and (count := min(TINY_CONTROLS, budget // 8)):
-            self.calls += count
-            if (judge(_tiny_noise(image, count)).argmax(axis=1) == self.label).any():
-                self.least_side = min(TOLD_FROM_NOISE, max(image.shape[:2]))
-        self.answers[self.whole] = self._answer(image, self.whole_scores)
+        self.labels = [self.predicted] if labels is None else list(labels)
+
+        whole_odds, leads = self._standing(self.whole_scores)
+        # A threshold may choose a class that is not the likeliest. A crop that is as sure of it as
+        # the whole image would be chosen too.
+        is_chosen = predicted is not None and predicted in self.labels
+        self._must_lead = leads or not is_chosen
+        self.is_accepted = leads or is_chosen
+        """Whether the model gives the whole image this label."""
+        self.bar = _log_odds(q) if self._must_lead else whole_odds
+        """The log-odds that a crop must reach."""
+        if leads and whole_odds < self.bar:
+            self.bar = _log_odds(Answer(whole_odds, True).confidence / 2)
+        self.blank_bar = self._blank_bar()
+        self.least_side = self._least_side()
+        self.bar = max(self.bar, self.blank_bar)
+        self.answers = {self.whole: self._answer(image, self.whole_scores)}
 
     def ask(self, crops: Sequence[Crop]) -> list[Answer]:
+        """The answer for each crop. Only new crops count as calls."""
         by_shape: dict[tuple[int, int], list[Crop]] = {}
         for crop in dict.fromkeys(crop for crop in crops if crop not in self.answers):
             by_shape.setdefault((crop.width, crop.height), []).append(crop)
         for alike in by_shape.values():
-            pixels, self.calls = [crop.of(self.image) for crop in alike], self.calls + len(alike)
-            self.answers.update(
-                zip(alike, map(self._answer, pixels, self.judge(pixels)), strict=True)
-            )
+            pixels = [crop.of(self.image) for crop in alike]
+            for crop, view, scores in zip(alike, pixels, self._score(pixels), strict=True):
+                self.answers[crop] = self._answer(view, scores)
         return [self.answers[crop] for crop in crops]
 
-    def _odds(self, scores: Array) -> float:
-        rest = np.logaddexp.reduce(np.delete(scores, self.label))
-        return float(np.clip(scores[self.label] - rest, -SUREST, SUREST))
+    def _score(self, crops: Sequence[Array]) -> Array:
+        self.calls += len(crops)
+        return self.model(crops)
+
+    def _blank_bar(self) -> float:
+        """The log-odds that clearly beat those of the blank controls that get the label."""
+        bar = -np.inf
+        for control in _controls(self.image):
+            (scores,) = self._score([control])
+            if self._gets_label(scores):
+                bar = max(bar, self._standing(scores)[0] + CONTROL_MARGIN)
+        return bar
+
+    def _least_side(self) -> int:
+        """Crops too small to tell from noise are ruled out, where tiny noise gets the label."""
+        side, count = max(self.image.shape[:2]), min(TINY_CONTROLS, self.budget // 8)
+        if side > SMALL_IMAGE or count == 0:
+            return 1
+        noise_scores = self._score(_tiny_noise(self.image, count))
+        return min(TOLD_FROM_NOISE, side) if any(map(self._gets_label, noise_scores)) else 1
+
+    def _standing(self, scores: Array) -> tuple[float, bool]:
+        """The label's log-odds, and whether it comes first."""
+        if self.model.is_multilabel:  # the only rival of a class is its absence
+            own = scores[self.labels].max()
+            rest = rival = np.log(max(-np.expm1(own), np.exp(-2 * SUREST)))
+        else:
+            own, others = np.logaddexp.reduce(scores[self.labels]), np.delete(scores, self.labels)
+            rest, rival = np.logaddexp.reduce(others), others.max()
+        return float(np.clip(own - rest, -SUREST, SUREST)), bool(own > rival)
+
+    def _gets_label(self, scores: Array) -> bool:
+        odds, leads = self._standing(scores)
+        return leads if self._must_lead else odds >= self.bar
 
     def _answer(self, pixels: Array, scores: Array) -> Answer:
-        odds, others = self._odds(scores), np.delete(scores, self.label).max()
-        passes = scores[self.label] > others and odds >= self.bar
+        odds, leads = self._standing(scores)
+        passes = odds >= self.bar and (leads or not self._must_lead)
         is_large = max(pixels.shape[:2]) >= self.least_side
-        return Answer(odds, bool(passes) and is_large and not is_blank(pixels))
+        return Answer(odds, passes and is_large and not is_blank(pixels))
+
+
+def _log_odds(probability: float) -> float:
+    return float(np.log(probability / (1 - probability)))
 
 
 def is_blank(pixels: Array) -> bool:

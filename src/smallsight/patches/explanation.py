@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,11 @@ from smallsight.patches.pyramid import Box, Level, ScorePyramid
 from smallsight.patches.ullman import Node
 from smallsight.pixels import Array
 from smallsight.probability import softmax
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from smallsight.explaining.exhibits import Exhibit
 
 SMALL_SHARE = 1 / 10
 
@@ -60,6 +65,12 @@ class Explanation:
     """Whether enough patches were scored to be sure that the MRP's size is the smallest."""
     mircs: list[Node] | None = None
     """Ullman's MIRCs, where they were looked for."""
+    complete = True
+    """Whether every patch was scored. If not, a larger budget may find more cMIRCs."""
+    mircs_complete = True
+    """Whether the search for MIRCs ended within its budget, and so found them all."""
+    exhibit: "Exhibit | None" = None
+    """The pictures that ``plot`` draws; ``explain`` keeps them."""
 
     def __init__(
         self,
@@ -204,7 +215,53 @@ class Explanation:
             "cmircs_without_shifts": len(self.distinct_cmircs),
             "cmircs": cmircs,
             **({} if self.mircs is None else {"mircs": [each.as_dict() for each in self.mircs]}),
+            **({} if self.mircs is None else {"mircs_complete": self.mircs_complete}),
         }
+
+    @property
+    def whole_confidence(self) -> float:
+        """The model's probability of the label, for the whole image."""
+        return float(self.verdict.probabilities[self.index])
+
+    def table(self, of: str = "sizes") -> list[dict[str, Any]]:
+        """Rows that ``pandas.DataFrame`` takes.
+
+        Parameters
+        ----------
+        of
+            ``"sizes"`` gives the best patch of each size, with whether it is recognized and how
+            many of that size's patches were scored. ``"cmircs"`` and ``"mircs"`` give a row each.
+        """
+        require_choice("of", of, ("sizes", "cmircs", "mircs"))
+        if of == "cmircs":
+            return [
+                {"size": each.size, **each.as_dict(), "drop": each.drop} for each in self.cmircs
+            ]
+        if of == "mircs":
+            if self.mircs is None:
+                raise InputError("MIRCs were not looked for; call explain with ullman=True")
+            return [each.as_dict(False) | {"gap": each.gap} for each in self.mircs]
+        return [
+            {
+                "size": level.size,
+                **self.best_patch(level.size).as_dict(),
+                "recognized": bool(right),
+                "scored": int(np.count_nonzero(~np.isnan(level.scores[..., 0]))),
+                "patches": level.scores[..., 0].size,
+            }
+            for level, right in zip(self.pyramid, self.right, strict=True)
+        ]
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure: the image, its MRP, the best smaller patch and the curve."""
+        from smallsight.plots.explanation import explanation_figure
+
+        return explanation_figure([(self, self.exhibit)])
+
+    def _repr_html_(self) -> str:
+        from smallsight.plots.explanation import explanation_html
+
+        return explanation_html(self)
 
     def _judged_levels(self) -> Iterator[tuple[Level, Array, Array]]:
         for level in self.pyramid:

@@ -1,6 +1,6 @@
 """Minimal patches for a model that scores whole images, within a budget of calls to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -16,8 +16,8 @@ from smallsight.progress import track
 
 DENSE_SIDE = 40  # images up to this get the paper's grid: every second size, at every pixel
 SHRINK, OVERLAP = 0.8, 4  # otherwise each size is this share of the last, a quarter of it apart
-SMALLEST, SMALLEST_SHARE = 4, 1 / 32
-LARGEST_BATCH = 256
+SMALLEST, SMALLEST_SHARE = 4, 1 / 32  # of a patch; each smaller size has half again as many
+LARGEST_BATCH = 256  # patches that are cut out at once
 KEPT_FOR_PARTS = 4  # calls, for the MRP's own sub-patches
 
 
@@ -57,6 +57,7 @@ class Search:
         self._score(len(self.levels) - 1, [(0, 0)])
 
     def run(self, rule: str) -> None:
+        """Spend the budget. ``rule`` is the one by which the MRP's size will be read."""
         for _ in track(self._steps(rule), "Searching", self.budget):
             pass
 
@@ -92,6 +93,7 @@ class Search:
         return sum(int(np.isnan(self.levels[index].scores).sum()) for index in indices)
 
     def _look(self, index: int, floor: int) -> Iterator[None]:
+        """Try the most promising patches of a size, until one passes or ``floor`` calls remain."""
         level, tries = self.levels[index], 0
         if level.size < self.evaluator.least_side:
             return
@@ -109,6 +111,7 @@ class Search:
             tries += count
 
     def _score_parts(self, index: int) -> Iterator[None]:
+        """Score the sub-patches of a size's best patch, which settles whether it is a cMIRC."""
         level, below = self.levels[index], self.levels[index - 1]
         row, column = best_cell(level, self.found[index])
         rows, columns = sub_patches(level, below)
@@ -116,7 +119,8 @@ class Search:
         new = [cell for cell in cells if np.isnan(below.scores[cell][0])]
         yield from self._score(index - 1, new[: max(self._left, 0)])
 
-    def _complete(self, indices: Any) -> Iterator[None]:
+    def _complete(self, indices: Iterable[int]) -> Iterator[None]:
+        """Score all the remaining patches of these sizes."""
         for index in indices:
             cells = np.argwhere(np.isnan(self.levels[index].scores[..., 0])).tolist()
             for start in range(0, len(cells), LARGEST_BATCH):
@@ -144,7 +148,15 @@ def best_cell(level: Level, found: Array) -> tuple[int, int]:
 
 
 class SearchedExplanation(Explanation):
-    """Its pyramid holds the log-odds of the class, and NaN for the patches that were not scored."""
+    """Its pyramid holds the log-odds of the label, and NaN for the patches that were not scored.
+
+    Attributes
+    ----------
+    calls, patches
+        How many crops the model scored, and how many patches the grid has.
+    indices
+        The classes that make up the label. ``index`` is the likeliest of them.
+    """
 
     def __init__(self, search: Search, classes: list[Any], criteria: Criteria) -> None:
         evaluator = search.evaluator  # not kept, since it holds the model and the image
@@ -154,19 +166,23 @@ class SearchedExplanation(Explanation):
         self._below = search.levels[max(kept[0] - 1, 0) : kept[0]]
         self.pyramid, self.criteria = [search.levels[index] for index in kept], criteria
         self._found = {search.levels[index].size: search.found[index] for index in kept}
-        self.sizes, self.metadata = (
-            list(self._found),
-            PyramidMetadata(classes, "independent", np.zeros(0)),
-        )
+        self.sizes = list(self._found)
+        self.metadata = PyramidMetadata(classes, "independent", np.zeros(0))
+
         self.verdict = Verdict(np.exp(evaluator.whole_scores), evaluator.predicted)
-        self.index, self.is_normal = evaluator.label, False
+        self.indices, self.is_normal = evaluator.labels, False
+        self.index = self.indices[evaluator.whole_scores[self.indices].argmax()]
         self.label, self.predicted = classes[self.index], classes[self.verdict.choice]
+        if len(self.indices) > 1:
+            self.label = " + ".join(str(classes[index]) for index in self.indices)
+        self._is_accepted = evaluator.is_accepted
+        self._is_multilabel = evaluator.model.is_multilabel
         self.right = np.array([found.any() for found in self._found.values()])
         self.confidence = np.array([self.best_patch(size).confidence for size in self.sizes])
-        self.calls, self.patches = (
-            evaluator.calls,
-            sum(level.scores.size for level in search.levels),
-        )
+
+        self.calls = evaluator.calls
+        self.patches = sum(level.scores.size for level in search.levels)
+        self.complete = all(np.isfinite(level.scores).all() for level in search.levels)
         smaller = [level for level in search.levels if level.size < (self.mrp_size or np.inf)]
         if criteria.rule == "stable":  # one size without evidence settles it
             smaller = smaller[-1:] if self.mrp_size else []
@@ -177,11 +193,20 @@ class SearchedExplanation(Explanation):
 
     @property
     def note(self) -> str | None:
-        if self.mrp_size is None and self.index == self.verdict.choice:
-            if self._is_like_blank:
-                return f"no MRP: the model is about as sure of '{self.label}' for a blank image"
+        """Why there is no MRP, where there is none."""
+        if self.mrp_size is not None:
+            return None
+        if self._is_accepted and self._is_like_blank:
+            return f"no MRP: the model is about as sure of '{self.label}' for a blank image"
+        if self._is_accepted:
             return "no MRP: the image is flat, or noise"
+        if self._is_multilabel:
+            return f"no MRP: the model does not find '{self.label}' in the image"
         return super().note
+
+    @property
+    def whole_confidence(self) -> float:
+        return float(self.confidence[-1])
 
     @property
     def evidence(self) -> Box | None:
@@ -206,4 +231,5 @@ class SearchedExplanation(Explanation):
         yield from super()._judged_levels()
 
     def as_dict(self, sub_patches: bool = False) -> dict[str, Any]:
-        return super().as_dict(sub_patches) | {"calls": self.calls, "patches": self.patches}
+        effort = {"calls": self.calls, "patches": self.patches, "complete": self.complete}
+        return super().as_dict(sub_patches) | effort

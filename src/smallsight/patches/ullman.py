@@ -18,6 +18,8 @@ FEWEST_SAMPLES = 2  # along a side; with fewer a crop is flat
 
 @dataclass(eq=False)
 class Node:
+    """A crop in the tree of descendants. Its own are listed only if they were scored."""
+
     crop: Crop
     answer: Answer
     finest: int
@@ -57,6 +59,7 @@ class Node:
 
 
 def descendants(crop: Crop, finest: int) -> list[Crop]:
+    """In the order of ``NAMES``. ``finest`` is the most samples a side that the model sees."""
     width, height = (max(min(round(SHARE * side), side - 1), 1) for side in crop[2:4])
     lefts, tops = (
         (crop.left, crop.left + crop.width - width),
@@ -67,8 +70,8 @@ def descendants(crop: Crop, finest: int) -> list[Crop]:
     return [*corners, crop._replace(detail=round(detail, 6))]
 
 
-def find_mircs(evaluator: CropEvaluator, finest: int) -> list[Node]:
-    """Those found within the evaluator's budget, with the fewest samples first.
+def find_mircs(evaluator: CropEvaluator, finest: int) -> tuple[list[Node], bool]:
+    """Those found within the budget, with the fewest samples first, and whether that is all.
 
     The search goes deepest first, and among equals the most confident first.
     """
@@ -83,9 +86,10 @@ def find_mircs(evaluator: CropEvaluator, finest: int) -> list[Node]:
         node.descendants = [
             Node(*each, finest, node) for each in zip(crops, evaluator.ask(crops), strict=True)
         ]
-        mircs += [node] if node.is_mirc else []
+        if node.is_mirc:
+            mircs.append(node)
         for each in node.descendants:
             if each.answer.is_evidence and each.crop not in seen:
                 seen.add(each.crop)
                 heapq.heappush(waiting, (depth - 1, -each.answer.odds, len(seen), each))
-    return sorted(mircs, key=lambda node: (node.samples, -node.answer.odds))
+    return sorted(mircs, key=lambda node: (node.samples, -node.answer.odds)), not waiting

@@ -8,15 +8,27 @@ import numpy as np
 from smallsight.explaining.exhibits import Exhibit
 from smallsight.outputs import PathLike
 from smallsight.patches.cmirc import without_overlaps
+from smallsight.patches.summary import Summary
 from smallsight.patches.ullman import NAMES, Node
 from smallsight.pixels import Array
 from smallsight.plots import pictures
+from smallsight.plots.patch_summary import summary_figure
+from smallsight.plots.style import chart_style, chart_url
 from smallsight.report.page import short_names, write_page
 
 MOST_CMIRCS = 12  # more outlines would hide the picture
 
 
-def write_explanations(path: PathLike, exhibits: Sequence[Exhibit], total: int, model: str) -> None:
+def write_explanations(
+    path: PathLike,
+    exhibits: Sequence[Exhibit],
+    total: int,
+    model: str,
+    summary: Summary | None = None,
+) -> None:
+    """Write the page of the first of ``total`` images, with the summary of them all above."""
+    with chart_style():
+        chart = summary and chart_url(summary_figure(summary))
     names = short_names([each.path for each in exhibits])
     cards = [
         card(each, number) | {"name": names[number], "steps": _steps(each), "tree": _tree(each)}
@@ -28,6 +40,8 @@ def write_explanations(path: PathLike, exhibits: Sequence[Exhibit], total: int, 
         cards=cards,
         total=total,
         model=model,
+        summary=summary,
+        summary_chart=chart,
         scale=pictures.heat_scale_url(),
     )
 
