@@ -48,7 +48,6 @@ def test_commands_and_links_in_the_manual():
     ("page", "outcome"),
     [
         ("python", "label == model.predict([image])[0] and found.label in ('ring', 'blot')"),
-        ("any-model", "found[0].mrp.width <= 6 and Path('minimal.pdf').exists()"),
         ("probing", "layer in found.layers and score.interval[0] < score.value"),
     ],
 )

@@ -91,6 +91,7 @@ def test_an_explanation_shows_itself_and_its_doubts():
     names = ["plain", "<b>$x$"]
     short = ss.explain(by_area, scene(), classes=names, budget=30, ullman=True)
     assert isinstance(short.plot(), Figure)
+    assert short.plot()._repr_png_().startswith(b"\x89PNG")
     assert "not proven minimal" in texts(short.plot())
     page = short._repr_html_()
     assert "<b>" not in page

@@ -2,18 +2,22 @@
 
 import doctest
 import json
+import re
 from collections import namedtuple
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
 import torchvision
+from conftest import write_classes
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from PIL import Image
+from shapes import marked
 from test_any_model import by_area, scene
 from torch import nn
 from torchvision import transforms
@@ -166,6 +170,33 @@ def test_transformers(tmp_path, cli):
     assert fed[0, 0].tolist() == [0, 0, 1]
 
 
+def test_the_guide(tmp_path, monkeypatch):
+    """Its downloads are replaced: by random weights, and by a tiny model in a folder."""
+    import transformers as hf
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("smallsight.explaining.explainer.USUAL_CALLS", 10)
+    state = torchvision.models.resnet18().state_dict()
+    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", lambda *_, **__: state)
+    classes = dict(enumerate(["tabby, tabby cat", "tiger cat", "Egyptian cat", "espresso"]))
+    config = hf.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1], id2label=classes)
+    hf.ResNetForImageClassification(config).save_pretrained("microsoft/resnet-50")
+    hf.ConvNextImageProcessor(size=32).save_pretrained("microsoft/resnet-50")
+    Image.fromarray(COLOUR).save("cat.png")
+    write_classes(tmp_path / "photos", *marked(4)[:2])
+
+    names, results = {}, []
+    page = (Path(__file__).parents[1] / "docs/any-model.md").read_text()
+    for block in re.findall(r"(?s)```python\n(.*?)```", page):
+        exec(block, names)
+        results.append(names["found"])
+    assert results[0].label in torchvision.models.ResNet18_Weights.DEFAULT.meta["categories"]
+    assert results[1].label == "tabby, tabby cat + tiger cat + Egyptian cat"
+    assert results[2][0].mrp.width <= 6
+    assert len(names["explained"]) == 4
+    assert Path("minimal.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_an_exported_program_and_inference_mode():
     network, example = small_network(), (torch.zeros(2, 3, 16, 16),)
     program = torch.export.export(network, example)
@@ -294,7 +325,8 @@ def test_all_forms_of_output_give_the_same(model, told):
 @pytest.mark.parametrize(
     ("model", "told", "phrase"),
     [
-        (lambda b: (features(b), by_area(b)), {}, r"1 of shape \(1, 2\); say which"),
+        (lambda b: (features(b), by_area(b)), {}, r"'1' of shape \(1, 2\); say which"),
+        (lambda b: [b[:, None], b[:, None]], {}, "no output of the function has the shape"),
         (by_area, {"output": "scores"}, "has no output 'scores'"),
         (lambda b: {"pooler_output": features(b)}, {}, "features and no class scores"),
         (lambda b: np.tile(np.arange(384.0), (len(b), 1)), {}, "look like features"),

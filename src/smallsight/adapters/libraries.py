@@ -1,5 +1,6 @@
 """What the networks of timm, torchvision and transformers say about themselves."""
 
+import inspect
 import sys
 import zlib
 from dataclasses import dataclass, replace
@@ -124,7 +125,9 @@ def _torchvision_weights(module: nn.Module) -> Any:
     from torchvision.models import WeightsEnum
 
     family = vars(sys.modules[type(module).__module__]).values()
-    enums = [each for each in family if isinstance(each, type) and issubclass(each, WeightsEnum)]
+    enums: list[Any] = [
+        each for each in family if inspect.isclass(each) and issubclass(each, WeightsEnum)
+    ]
     count = sum(weights.numel() for weights in module.parameters())
     candidates = [weights for enum in enums for weights in enum]
     candidates.sort(key=lambda weights: abs(weights.meta["num_params"] - count))

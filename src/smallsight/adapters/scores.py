@@ -111,12 +111,17 @@ class ScoreReader:
         if len(others) == 1:
             return others[0]
         fitting = [name for name in others if _could_be_scores(outputs[name], count)]
+        if not fitting:
+            raise InputError(
+                f"no output of {model} has the shape (images, classes), as class scores do; "
+                f"it gives {_listed(outputs)}"
+            )
         if named := [name for name in SCORE_NAMES if name in fitting]:
             return named[0]
         if classes is not None:
             widths = (classes, 1) if classes == 2 else (classes,)
             fitting = [name for name in fitting if outputs[name][0].size in widths] or fitting
-        if len(fitting) == 1 or (fitting and _all_agree([outputs[name] for name in fitting])):
+        if len(fitting) == 1 or _all_agree([outputs[name] for name in fitting]):
             return fitting[0]
         raise InputError(
             f"{model} gives {_listed(outputs)}; say which of them holds the class scores, as output"
@@ -223,5 +228,7 @@ def _log_probabilities(scores: Array, meaning: str | None) -> Array:
 
 
 def _listed(outputs: dict[str, Array]) -> str:
-    parts = (f"{name or 'one output'} of shape {each.shape}" for name, each in outputs.items())
+    if list(outputs) == [""]:
+        return f"just one, of shape {outputs[''].shape}"
+    parts = (f"output {name!r} of shape {each.shape}" for name, each in outputs.items())
     return ", ".join(parts) or "nothing"

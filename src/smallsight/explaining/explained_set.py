@@ -76,6 +76,6 @@ class ExplainedSet:
         return summary_figure(self.summary)
 
     def _repr_html_(self) -> str:
-        from smallsight.plots.explanation import notebook_html
+        from smallsight.plots.notebook import notebook_html
 
         return notebook_html(self.summary.sentences(), self.plot())

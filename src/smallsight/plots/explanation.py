@@ -1,15 +1,14 @@
 """Minimal patches as a figure, for a paper or a notebook."""
 
 from collections.abc import Sequence
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from smallsight.plots.notebook import NotebookFigure, notebook_html
 from smallsight.plots.pictures import to_bytes
-from smallsight.plots.style import BLUE, GREY, RED, caption, chart_style, chart_url
-from smallsight.text import printable
+from smallsight.plots.style import BLUE, GREY, RED, caption, chart_style
 
 if TYPE_CHECKING:
     from smallsight.explaining.exhibits import Exhibit
@@ -26,7 +25,7 @@ def explanation_figure(rows: Sequence[tuple["Explanation", "Exhibit | None"]]) -
     the curve is drawn.
     """
     with chart_style():
-        figure = Figure((ROW_WIDTH, ROW_HEIGHT * len(rows)))
+        figure = NotebookFigure((ROW_WIDTH, ROW_HEIGHT * len(rows)))
         grid = figure.subplots(len(rows), 4, squeeze=False, width_ratios=(1.3, 1, 1, 1.5))
         for (whole, *crops, curve), (found, pictures) in zip(grid, rows, strict=True):
             whole.set_title(caption(str(found.label)), fontsize=10)
@@ -51,16 +50,6 @@ def explanation_html(found: "Explanation") -> str:
     if found.mircs is not None:
         lines.append(_count("MIRCs", len(found.mircs), found.mircs_complete))
     return notebook_html(lines, found.plot())
-
-
-def notebook_html(sentences: Sequence[str], figure: Figure) -> str:
-    """A paragraph above a figure, in which users' text stays text."""
-    with chart_style():
-        url = chart_url(figure)
-    text = escape(printable(" ".join(sentences)))
-    # The classes keep a notebook from reading "$" in a name as the start of a formula.
-    paragraph = f'<p class="tex2jax_ignore mathjax_ignore">{text}</p>'
-    return f'<div>{paragraph}<img src="{url}" alt="Minimal patches" style="max-width:100%"></div>'
 
 
 def _count(name: str, count: int, is_complete: bool) -> str:

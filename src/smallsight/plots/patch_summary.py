@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from smallsight.plots.notebook import NotebookFigure
 from smallsight.plots.style import BLUE, GREY, RED, caption, chart_style
 
 if TYPE_CHECKING:
@@ -19,8 +20,9 @@ def summary_figure(summary: "Summary") -> Figure:
     """Six panels: the paper's figures 7, 4, 5, 6 and 9, and the sizes of the MRPs."""
     size_label = "Patch size (pixels)" if summary.in_pixels else "Patch size (% of the image)"
     with chart_style():
-        figure = Figure((11, 6.4))
-        accuracy, mrps, curves, drops, places, cmircs = figure.subplots(2, 3).ravel()
+        figure = NotebookFigure((11, 6.6))
+        panels = figure.subplots(2, 3, gridspec_kw={"hspace": 0.08}).ravel()
+        accuracy, mrps, curves, drops, places, cmircs = panels
         _draw_accuracy(accuracy, summary)
         _draw_mrps(mrps, summary)
         _draw_curves(curves, summary)
@@ -31,7 +33,7 @@ def summary_figure(summary: "Summary") -> Figure:
         for axes in (mrps, drops):
             axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         if not summary.complete:
-            remark = "Not every patch was scored: a larger budget may find more, and smaller ones."
+            remark = "Not every patch was scored: a larger budget may find smaller patches."
             figure.supxlabel(remark, fontsize=10, color=GREY)
     return figure
 
