@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from timing import command, row
 
-from smallsight.data.dataset import read_test_data
+from smallsight.data.layouts import read_test_data
 
 NETWORKS = ("VGG19", "InceptionV3", "ResNet152V2", "DenseNet201")
 SHORT = ("--size", 112, "--epochs", 2)

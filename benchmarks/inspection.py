@@ -20,8 +20,9 @@ from sklearn.preprocessing import StandardScaler
 from timing import command, row, seconds
 
 import smallsight as ss
-from smallsight.data.dataset import Dataset, read_test_data
+from smallsight.data.dataset import Dataset
 from smallsight.data.images import map_images
+from smallsight.data.layouts import read_test_data
 from smallsight.parallel import batches
 from smallsight.pixels import resize, to_unit
 

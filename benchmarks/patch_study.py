@@ -16,7 +16,8 @@ import numpy as np
 from timing import command, row
 
 import smallsight as ss
-from smallsight.data.dataset import Dataset, read_training_data
+from smallsight.data.dataset import Dataset
+from smallsight.data.layouts import read_training_data
 from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria
 from smallsight.patches.study import Study

@@ -6,15 +6,16 @@ import cv2
 import numpy as np
 import pytest
 from conftest import write_classes
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import Image
 from shapes import texture, textures
 
 import smallsight as ss
-from smallsight.data.dataset import read_test_data, read_training_data
 from smallsight.data.folders import find_images
-from smallsight.data.table import clean_name, read_table
+from smallsight.data.labels import clean_name, is_missing
+from smallsight.data.layouts import read_test_data, read_training_data
+from smallsight.data.table import read_table
 from smallsight.parallel import ordered_map
 
 COLOUR = np.dstack([texture(2, seed, (24, 40)) for seed in range(3)])
@@ -123,27 +124,29 @@ def test_tables_as_people_save_them(tmp_path, content):
 
 @given(label=st.text(st.characters(categories=["L", "N"]), min_size=1, max_size=12))
 def test_any_utf8_label_survives(tmp_path_factory, label):
+    assume(not is_missing(label))
     table = tmp_path_factory.getbasetemp() / "any.csv"
     table.write_bytes(f"path,label\na.png,{label}\n".encode())
-    assert read_table(table)[0].label == clean_name(label)
+    assert read_table(table).rows[0].label == clean_name(label)
 
 
 @pytest.mark.parametrize(
     ("text", "phrase"),
     [
-        ("file,class\na.png,x\n", "header row"),
+        ("Datei,Klasse\na.png,x\n", "header row"),
         ("path,label\n", "no rows"),
         ("path,label\na.png,\n", "line 2.*no label"),
         ("path,label\na.png,bent, badly\n", "line 2.*quotes"),
-        ('path,label\na.png,"x\nb.png,y\n', "line 3.*quote"),
+        ('path,label\na.png,"x\nb.png,y\n', "line 2.*quote"),
         ("path,label\na.png,x\na.png,y\n", "lines 2 and 3.*both"),
         ("path,label\na.png,good\nb.png,Good\n", "one class"),
         ("path,label\na.png,good\nb.png,good.\n", "one class"),
         ("path,label,label\na.png,x,y\n", "two 'label'"),
-        ("path,label\na.png,x\n", "none of its images exists"),
+        ("path,label\nc.png,x\n", "none of its images exists"),
     ],
 )
 def test_unclear_tables(tmp_path, text, phrase):
+    (tmp_path / "a.png").touch()
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(ss.InputError, match=phrase):
         read_test_data(tmp_path / "t.csv")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.dataset import read_test_data
+    from smallsight.data.layouts import read_test_data
     from smallsight.evaluation.comparison import compare
     from smallsight.report.comparison import model_rows, pair_rows, write_comparison
 

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.dataset import read_test_data
+    from smallsight.data.layouts import read_test_data
     from smallsight.evaluation.assessment import evaluate
     from smallsight.models.loading import load
 

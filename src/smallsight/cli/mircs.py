@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.dataset import read_test_data
+    from smallsight.data.layouts import read_test_data
     from smallsight.explaining.minimal_images import minimal_image_drops
 
     meanings = matches_of(options)

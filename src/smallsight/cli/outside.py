@@ -77,7 +77,8 @@ def matches_of(options: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def _class_names(text: str) -> Any:
-    from smallsight.data.table import clean_name, read_text
+    from smallsight.data.labels import clean_name
+    from smallsight.data.text_files import read_text
 
     if "," not in text and text.lower().endswith(".json"):
         try:

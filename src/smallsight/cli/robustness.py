@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.dataset import read_test_data, read_training_data
+    from smallsight.data.layouts import read_test_data, read_training_data
     from smallsight.evaluation.robustness import robustness
     from smallsight.report.comparison import robustness_rows, write_robustness
 

@@ -34,7 +34,7 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
 
 
 def _make(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.dataset import read_test_data
+    from smallsight.data.layouts import read_test_data
     from smallsight.evaluation.comparison import compare
     from smallsight.evaluation.survey import make_key
     from smallsight.report.survey import write_survey

@@ -59,7 +59,7 @@ def rate(text: str) -> float:
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.dataset import read_test_data, read_training_data
+    from smallsight.data.layouts import read_test_data, read_training_data
     from smallsight.evaluation.training import train
     from smallsight.models.policy import Target
 

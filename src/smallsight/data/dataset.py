@@ -1,33 +1,56 @@
-"""Labelled image sets, from class folders or a table."""
+"""A set of labelled images. ``smallsight.data.layouts`` reads one from files."""
 
-import logging
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
 
-from smallsight.data.folders import images_below, is_image_name, visible_entries
-from smallsight.data.table import Row, clean_name, read_table
-from smallsight.errors import InputError
-from smallsight.outputs import PathLike
+from smallsight.data.annotations import Annotation, draw_annotations
+from smallsight.data.images import measure
+from smallsight.errors import ImageError
+from smallsight.pixels import Array, to_grey
 
-log = logging.getLogger(__name__)
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+MASK_LEVEL = 1 / 8  # of a mask's maximum: above the specks of compression, below a faint stroke
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Image paths with their labels. A group names the object shown; "" means not stated."""
+    """Image paths, with what is known of each. Every list has one entry for each image.
+
+    Attributes
+    ----------
+    paths : list of str
+        The image files.
+    labels : list of str
+        Their classes. An image with several kinds of defect has the one with the largest area.
+    groups : list of str
+        The object that each image shows, or "" where that is not stated.
+    masks : list of str
+        The path of an image that is bright on the defect, or "".
+    annotations : list of tuple of Annotation, optional
+        The boxes and polygons around each image's defects.
+    other_files : tuple of str, optional
+        The tables and annotation files from which all this was read.
+
+    Examples
+    --------
+    >>> marks = (Annotation("dent", (1, 0, 2, 1)), Annotation("rust", (0, 1, 1, 1)))
+    >>> data = Dataset(["a.png"], ["dent"], [""], [""], [marks])
+    >>> sorted(data.accepted_labels(0))
+    ['dent', 'rust']
+    >>> data.true_mask(0, (2, 3)).astype(int).tolist()
+    [[0, 1, 1], [1, 0, 0]]
+    """
 
     paths: list[str]
     labels: list[str]
     groups: list[str]
     masks: list[str]
+    annotations: list[tuple[Annotation, ...]] = field(default_factory=list)
+    other_files: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.annotations:
+            object.__setattr__(self, "annotations", [()] * len(self.paths))
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -38,107 +61,68 @@ class Dataset:
             self.labels + other.labels,
             self.groups + other.groups,
             self.masks + other.masks,
+            self.annotations + other.annotations,
+            tuple(dict.fromkeys(self.other_files + other.other_files)),
         )
 
-    def take(self, indices: Sequence[int]) -> "Dataset":
-        columns = (self.paths, self.labels, self.groups, self.masks)
-        return Dataset(*([column[index] for index in indices] for column in columns))
-
-
-def read_training_data(path: PathLike) -> tuple[Dataset, Dataset | None]:
-    """The images to train on and, where the folder sets some apart, those to score on."""
-    splits = _splits(Path(path))
-    if not splits:
-        return _read(Path(path)), None
-    if "train" not in splits:
-        raise InputError(f"{path} has no train folder; name the folder to train on")
-    train = _read(splits["train"])
-    if "val" in splits and "test" in splits:
-        log.warning("%s joins the training data, and %s is scored", splits["val"], splits["test"])
-        train += _read(splits["val"])
-    scored = splits.get("test", splits.get("val"))
-    return train, None if scored is None else _read(scored)
-
-
-def read_test_data(path: PathLike) -> Dataset:
-    """The images to score on: all of them, or the part that the folder sets apart."""
-    splits = _splits(Path(path))
-    return _read(splits.get("test") or splits.get("val") or splits.get("train") or Path(path))
-
-
-def _splits(path: Path) -> dict[str, Path]:
-    if not path.is_dir():
-        return {}
-    splits = {
-        SPLIT_NAMES[entry.name.lower()]: Path(entry)
-        for entry in visible_entries(path)
-        if entry.name.lower() in SPLIT_NAMES and entry.is_dir()
-    }
-    # A folder of bare images is a class, even one that is called "train" or "valid".
-    nested = any(entry.is_dir() for split in splits.values() for entry in visible_entries(split))
-    if not nested and {"train", "test"} <= set(splits):
-        raise InputError(f"{splits['train']} has no class folders; make one for each class")
-    return splits if nested and ("train" in splits or len(splits) > 1) else {}
-
-
-def _read(path: Path) -> Dataset:
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    if path.is_dir():
-        return _read_class_folders(path)
-    if is_image_name(path.name):
-        raise InputError(f"{path} is one image; give a folder of class folders, or a CSV table")
-    rows = _without_repeats(path, read_table(path))
-    if not any(Path(row.path).is_file() for row in rows):
-        raise InputError(
-            f"{path}: none of its images exists, such as {rows[0].path}; "
-            "paths are relative to the table's folder"
+    def take(self, indices: Iterable[int]) -> "Dataset":
+        """The images at ``indices``, in that order."""
+        chosen = list(indices)
+        return Dataset(
+            [self.paths[index] for index in chosen],
+            [self.labels[index] for index in chosen],
+            [self.groups[index] for index in chosen],
+            [self.masks[index] for index in chosen],
+            [self.annotations[index] for index in chosen],
+            self.other_files,
         )
-    return Dataset(
-        [row.path for row in rows],
-        [row.label for row in rows],
-        [row.group for row in rows],
-        [row.mask for row in rows],
-    )
+
+    @property
+    def files(self) -> list[str]:
+        """Every file that the set is made of, which no output may replace."""
+        return [*self.paths, *filter(None, self.masks), *self.other_files]
+
+    def accepted_labels(self, index: int) -> set[str]:
+        """The answers that are right for an image: its label, and each kind of defect in it."""
+        return {self.labels[index]} | {each.label for each in self.annotations[index]}
+
+    def has_outline(self, index: int) -> bool:
+        """Whether a mask, a box or a polygon says where an image's defects are."""
+        return bool(self.masks[index] or self.annotations[index])
+
+    def true_mask(self, index: int, shape: tuple[int, int]) -> Array | None:
+        """Where an image's defects are, by its mask file or else by its annotations.
+
+        Parameters
+        ----------
+        index : int
+            The image's place in the set.
+        shape : (height, width)
+            The image's size.
+
+        Returns
+        -------
+        bool array of ``shape``, or None
+            None where the image has no outline. The array of a blank mask file is all false.
+
+        Raises
+        ------
+        ImageError
+            If the mask cannot be read, or if the outline was made for an image of another size.
+        """
+        height, width = map(int, shape)
+        if self.masks[index]:
+            return measure(self.masks[index], partial(_bright_pixels, shape=(height, width)))
+        if not self.annotations[index]:
+            return None
+        try:
+            return draw_annotations(self.annotations[index], (height, width))
+        except ImageError as error:
+            raise ImageError(f"{self.paths[index]}: {error}") from error
 
 
-def _read_class_folders(root: Path) -> Dataset:
-    entries = visible_entries(root)
-    classes = {entry.path: images_below(entry.path) for entry in entries if entry.is_dir()}
-    if not any(classes.values()):
-        raise InputError(f"{root} has no class folders with images; make one for each class")
-    if loose := sum(is_image_name(entry.name) and not entry.is_dir() for entry in entries):
-        log.warning("%s: left out %d image(s) that are in no class folder", root, loose)
-    paths, labels = [], []
-    for folder, images in classes.items():
-        if not images:
-            log.warning("%s holds no images, so it is not a class", folder)
-        paths += images
-        labels += [clean_name(Path(folder).name)] * len(images)
-    return Dataset(paths, labels, [""] * len(paths), [""] * len(paths))
-
-
-def _without_repeats(table: Path, rows: list[Row]) -> list[Row]:
-    """Each image once. Labels that contradict each other, or differ by a slip, are refused."""
-    by_path: dict[str, Row] = {}
-    by_label: dict[str, Row] = {}
-    for row in rows:
-        first = by_path.setdefault(row.path, row)
-        if first.label != row.label:
-            raise InputError(
-                f"{table}, lines {first.line} and {row.line}: one image is labelled both "
-                f"{first.label!r} and {row.label!r}"
-            )
-        first = by_label.setdefault(_meaning(row.label), row)
-        if first.label != row.label:
-            raise InputError(
-                f"{table}, lines {first.line} and {row.line}: are {first.label!r} and "
-                f"{row.label!r} one class? Spell them alike, or clearly apart"
-            )
-    return list(by_path.values())
-
-
-def _meaning(label: str) -> str:
-    words = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-    # "a" and "A" may well be two classes of characters; "good" and "Good" are a slip.
-    return label if len(label) == 1 and label.isalpha() else words.removesuffix(".0")
+def _bright_pixels(mask: Array, shape: tuple[int, int]) -> Array:
+    if mask.shape[:2] != shape:
+        raise ImageError(f"the mask is not {shape[1]}x{shape[0]} pixels, as its image is")
+    brightness = to_grey(mask)
+    return brightness > brightness.max() * MASK_LEVEL

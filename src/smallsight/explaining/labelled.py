@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from smallsight.adapters.class_names import class_index, class_indices, classes_called, label_parts
-from smallsight.data.dataset import read_test_data
 from smallsight.data.folders import find_images, is_image_name, visible_entries
+from smallsight.data.layouts import read_test_data
 from smallsight.errors import InputError
 from smallsight.explaining.explainer import Explainer
 from smallsight.outputs import PathLike
