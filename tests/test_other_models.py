@@ -216,6 +216,8 @@ def test_tensors_as_images():
         assert ss.explain(network, image, **told).confidence == pytest.approx(expected, rel=1e-4)
     with pytest.raises(ss.InputError, match="normalized already"):
         ss.explain(network, pipeline(32)(Image.fromarray(COLOUR)), **told)
+    with pytest.raises(ss.InputError, match="normalized already"):
+        ss.explain(network, (COLOUR / 255 - MEAN) / STD, size=32, **told)
     with pytest.raises(ss.InputError, match="one at a time"):
         ss.explain(network, torch.zeros(2, 3, 9, 9))
 

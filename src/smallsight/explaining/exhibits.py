@@ -7,7 +7,7 @@ from smallsight.data.images import Source, measure
 from smallsight.patches.explanation import Explanation
 from smallsight.patches.pyramid import Box
 from smallsight.patches.ullman import Node
-from smallsight.pixels import Array, shrink_to_fit, to_unit
+from smallsight.pixels import Array, shrink_to_fit, to_bytes_or_unit, to_unit
 
 # The longest sides, in pixels. Larger pictures are sharper, and make reports heavier.
 PICTURE_SIDE, CROP_SIDE, TREE_SIDE = 320, 512, 128
@@ -30,14 +30,18 @@ class Exhibit:
 
 def exhibit(source: Source, explanation: Explanation) -> Exhibit:
     """Cut the pictures of an explanation from its image, which is a file or an array."""
-    image = measure(source, to_unit)
+    image = measure(source, to_bytes_or_unit)
     boxes = filter(None, (explanation.mrp, explanation.unrecognizable))
-    # Copies, so that the whole image can be let go.
-    crops = {box: shrink_to_fit(box.crop(image), CROP_SIDE).copy() for box in boxes}
+    crops = {box: _picture(box.crop(image), CROP_SIDE) for box in boxes}
     tree = []
     for node in explanation.mircs[0].lineage if explanation.mircs else ():
         views = (each.crop.of(image) for each in (node, *node.descendants))
-        tree.append((node, [shrink_to_fit(view, TREE_SIDE).copy() for view in views]))
+        tree.append((node, [_picture(view, TREE_SIDE) for view in views]))
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    picture = shrink_to_fit(image, PICTURE_SIDE)
+    picture = _picture(image, PICTURE_SIDE)
     return Exhibit(path, picture, image.shape[:2], explanation, crops, tree)
+
+
+def _picture(pixels: Array, side: int) -> Array:
+    """A copy, so that the whole image can be let go. Shrinking first saves memory."""
+    return to_unit(shrink_to_fit(pixels, side)).copy()

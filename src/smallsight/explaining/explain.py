@@ -109,7 +109,8 @@ def explain(
         found.exhibit = exhibit(pixels, found)
         return found
 
-    return measure(as_source(image), with_pictures)
+    for_network = opened is explainer.whole and explainer.whole.size is not None
+    return measure(as_source(image, for_network), with_pictures)
 
 
 def _explain_set(explainer: Explainer, source: PathLike, match: Mapping[str, Any]) -> ExplainedSet:

@@ -92,5 +92,6 @@ def _counts(summary: "Summary", sizes: Any) -> Any:
 
 
 def _bar_widths(summary: "Summary") -> Any:
-    """Each bar fills most of the gap to its neighbours."""
-    return 0.8 * np.gradient(summary.sizes) if len(summary.sizes) > 1 else 0.1 * summary.sizes
+    """Each bar fills most of the gap to its neighbours, up to a tenth of the axis."""
+    gaps = np.gradient(summary.sizes) if len(summary.sizes) > 1 else summary.sizes
+    return np.minimum(0.8 * gaps, 0.1 * summary.sizes[-1])
