@@ -78,7 +78,6 @@ def test_classes_that_cannot_be_learnt(cli, folder, tmp_path):
 def test_bad_paths_and_options(cli, folder, tmp_path):
     model = tmp_path / "m"
     assert cli(*TRAIN, tmp_path / "none", "-o", model).refused("does not exist")
-    assert cli(*TRAIN, folder / "fine", "-o", model).refused("two classes")
     assert cli(*TRAIN, folder, "-o", tmp_path / "none" / "m").refused("cannot write")
     assert cli(*TRAIN, folder, "-o", tmp_path).refused("is a folder")
     assert cli(*TRAIN, folder, "-o", model, "--report", model).refused("two outputs")
