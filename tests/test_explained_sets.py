@@ -47,6 +47,14 @@ def test_a_labelled_folder_is_explained_for_its_labels(tmp_path):
     assert "3 of 4 images" in found._repr_html_()
 
 
+@pytest.mark.parametrize("folder", ["", "images", "test", "monday"])
+def test_images_without_labels_are_not_taken_for_good_parts(tmp_path, folder):
+    write_classes(tmp_path, [scene(0), scene(1)], [folder] * 2)
+    found = ss.explain(by_area, tmp_path, classes=["good", "square"], budget=10)
+    assert [each.label for each in found] == ["square"] * 2
+    assert found.summary.as_dict()["accuracy"] is None
+
+
 def test_a_table_of_images_of_many_sizes(tmp_path):
     images = [scene(seed, (side, side)) for seed, side in enumerate((50, 100, 200))]
     paths = write_classes(tmp_path, images, ["images"] * 3)

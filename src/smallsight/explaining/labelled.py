@@ -9,14 +9,18 @@ from typing import Any
 
 from smallsight.adapters.class_names import class_index, class_indices, classes_called, label_parts
 from smallsight.data.folders import find_images, is_image_name, visible_entries
+from smallsight.data.labels import is_normal_name
 from smallsight.data.layouts import read_test_data
+from smallsight.data.layouts.yolo import YAML_SUFFIXES
+from smallsight.data.table import TABLE_SUFFIXES
 from smallsight.errors import InputError
 from smallsight.explaining.explainer import Explainer
 from smallsight.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+LABEL_FILE_SUFFIXES = (*TABLE_SUFFIXES, *YAML_SUFFIXES, ".txt", ".json")
+NO_LABEL = "(no label)"  # the reader would take images that nothing labels for good parts
 MOST_NAMED = 5  # labels in one message
 
 
@@ -68,7 +72,8 @@ def labelled_images(
 
 
 def _is_table(source: PathLike) -> bool:
-    return Path(source).suffix.lower() in TABLE_SUFFIXES and not Path(source).is_dir()
+    """A file that lists images: a table, or the description of a YOLO or COCO data set."""
+    return Path(source).suffix.lower() in LABEL_FILE_SUFFIXES and not Path(source).is_dir()
 
 
 def _names_by_path(source: PathLike) -> dict[str, str]:
@@ -78,12 +83,14 @@ def _names_by_path(source: PathLike) -> dict[str, str]:
         if not entries or any(is_image_name(each.name) and each.is_file() for each in entries):
             return {}
     try:
-        data = read_test_data(source)
+        data = read_test_data(source, normal=NO_LABEL)
     except InputError as error:
         if _is_table(source):
             raise
         find_images([source])  # a folder without any image is refused for that
         log.warning("the predicted classes are explained, since no labels were read: %s", error)
+        return {}
+    if set(data.labels) == {NO_LABEL}:
         return {}
     return dict(zip(data.paths, data.labels, strict=True))
 
@@ -91,10 +98,13 @@ def _names_by_path(source: PathLike) -> dict[str, str]:
 def _as_classes(names: list[str], classes: list[Any], match: Mapping[str, Any]) -> dict[str, Any]:
     """A folder called "3" need not be the fourth class, so only names are matched here."""
     synsets = _imagenet_synsets(classes) if any(re.fullmatch(r"n\d{8}", n) for n in names) else {}
+    normal = [each for each in classes if is_normal_name(str(each))]
     known: dict[str, Any] = {}
     for name in names:
         if name in match:
             known[name] = [classes[i] for i in class_indices(classes, label_parts(match[name]))]
+        elif name == NO_LABEL and len(normal) == 1:  # no box on it, beside images with boxes
+            known[name] = normal[0]
         elif name in synsets:
             known[name] = synsets[name]
         elif classes_called(classes, name):
