@@ -1,26 +1,51 @@
-"""The fractal measurements beside the fastest other packages.
+"""The fractal measurements beside the fastest other packages, in CPU time on one thread.
 
-pip install torch freeaeon-fractal==1.0.5 boxcounting==1.0.0.3
-python benchmarks/fractal_kernels.py
+pip install torch porespy==3.3.0 freeaeon-fractal==1.0.5 boxcounting==1.0.0.3
+OMP_NUM_THREADS=1 python benchmarks/fractal_kernels.py
 """
 
-from functools import partial
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial, reduce
 
 import cv2
 import numpy as np
+import porespy
 from boxcounting import boxCount
 from FreeAeonFractal.FAImageFD import CFAImageFD
 from FreeAeonFractal.FAImageFDGPU import CFAImageFDGPU
-from timing import row, seconds
+from FreeAeonFractal.FAImageMFS import CFAImageMFS
+from FreeAeonFractal.FAImageMFSGPU import CFAImageMFSGPU
+from timing import row
 
 import smallsight as ss
 
 QUIET = {"with_progress": False}
+ORDERS = np.linspace(-5, 5, 51)  # freeaeon-fractal's default
+
+
+def seconds(function: Callable[[], object], trials: int = 7) -> float:
+    """The median CPU time of several calls, after one to warm up."""
+    function()
+    times = []
+    for _ in range(trials):
+        start = time.process_time()
+        function()
+        times.append(time.process_time() - start)
+    return statistics.median(times)
 
 
 def picture(side: int) -> np.ndarray:
     noise = np.random.default_rng(side).standard_normal((side, side), np.float32)
     return cv2.normalize(cv2.blur(noise, (5, 5)), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+
+
+def porous_volume(side: int) -> np.ndarray:
+    """Pores about eight voxels wide, which fill a third of a cube."""
+    coarse = np.random.default_rng(0).random((side // 8, side // 8, side // 8), np.float32)
+    planes = np.stack([cv2.resize(plane, (side, side)) for plane in coarse])
+    return cv2.resize(planes.reshape(len(planes), -1), (side**2, side)).reshape((side,) * 3) < 0.42
 
 
 def peer_zfrac(image: np.ndarray) -> None:
@@ -33,11 +58,7 @@ def compare(job: str, ours: float, peer: str, theirs: float) -> None:
     row(job, f"{ours * 1e3:.3f} ms", peer, f"{theirs * 1e3:.2f} ms", f"{theirs / ours:,.1f}x")
 
 
-def main() -> None:
-    row("Job", "smallsight", "Peer", "Its time", "Ratio")
-    small = picture(256)
-    ours = seconds(lambda: ss.zfrac(small), 201)
-    compare("`zfrac`, 256x256", ours, "freeaeon-fractal", seconds(lambda: peer_zfrac(small)))
+def dimensions() -> None:
     for side in (256, 1024):
         grey = picture(side)
         peers = (
@@ -45,13 +66,43 @@ def main() -> None:
             partial(CFAImageFD.get_batch_dbc, [grey], **QUIET),
         )
         ours = seconds(partial(ss.fractal_dimension, grey), 51)
-        compare(
-            f"Grey dimension, {side}x{side}", ours, "freeaeon-fractal", min(map(seconds, peers))
-        )
+        theirs = min(map(seconds, peers))
+        compare(f"Grey dimension, {side}x{side}", ours, "freeaeon-fractal", theirs)
         mask = grey > 140
         ours = seconds(partial(ss.fractal_dimension, mask), 51)
         theirs = seconds(lambda mask=mask: boxCount(mask).calculateBoxCount(), 51)
         compare(f"Binary dimension, {side}x{side}", ours, "boxcounting", theirs)
+
+    volume = porous_volume(512)
+    porespy.settings.tqdm["disable"] = True
+    ours = seconds(partial(ss.measure_dimension, volume), 3)
+    theirs = seconds(partial(porespy.metrics.boxcount, volume), 1)
+    compare("Binary dimension, 512x512x512", ours, "PoreSpy", theirs)
+
+
+def spectra() -> None:
+    cascade = reduce(np.kron, [np.array([[0.4, 0.3], [0.2, 0.1]])] * 10)
+    cascade *= np.random.default_rng(0).uniform(0.9, 1.1, cascade.shape)  # no two masses alike
+    for name, image in (("8-bit", picture(1024)), ("floats", cascade)):
+        peers = (
+            lambda image=image: CFAImageMFS(image, q_list=ORDERS, **QUIET).get_mfs(),
+            lambda image=image: CFAImageMFSGPU(
+                image, q_list=ORDERS, device="cpu", **QUIET
+            ).get_mfs(),
+        )
+        ours = seconds(partial(ss.multifractal_spectrum, image, ORDERS))
+        theirs = min(seconds(peer, 1) for peer in peers)
+        compare(f"Spectrum at 51 orders, 1024x1024, {name}", ours, "freeaeon-fractal", theirs)
+
+
+def main() -> None:
+    cv2.setNumThreads(1)
+    row("Job", "smallsight", "Peer", "Its time", "Ratio")
+    small = picture(256)
+    ours = seconds(lambda: ss.zfrac(small), 201)
+    compare("`zfrac`, 256x256", ours, "freeaeon-fractal", seconds(lambda: peer_zfrac(small), 3))
+    dimensions()
+    spectra()
 
     print()
     row("Side", "`zfrac`", "A pixel")
