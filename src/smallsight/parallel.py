@@ -1,4 +1,4 @@
-"""An ordered map over all cores that holds only a few results at a time."""
+"""Using the cores that this process has: counting them, and mapping over them in order."""
 
 import math
 import os
@@ -6,27 +6,74 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-CHUNK_SECONDS = 0.02
-LARGEST_CHUNK = 64
+CHUNK_SECONDS = 0.02  # of work handed over at once: more hides the handing over, less evens it out
+LARGEST_CHUNK = 64  # items; more would hold more results in memory
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def core_count() -> int:
+    """How many cores this process may keep busy, by its affinity and its container's CPU quota."""
+    return min(_visible_cores(), _cpu_quota() or _visible_cores())
+
+
+def limit_library_threads() -> None:
+    """Make BLAS, OpenMP, torch, OpenCV and Numba keep to a container's CPU quota.
+
+    Left alone, each starts a thread for every core of the host, and the quota then stalls them
+    all. They read these variables as they load, so call this before importing NumPy. A variable
+    that the user has set stays as it is.
+    """
+    cores = core_count()
+    if cores < _visible_cores():
+        # OpenBLAS and MKL would obey their own variables over the user's OMP_NUM_THREADS.
+        for name in ("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "NUMBA_NUM_THREADS"):
+            os.environ.setdefault(name, str(cores))
+
+
+def _visible_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@cache
+def _cpu_quota() -> int | None:
+    """The tightest quota of this process's control groups, in cores, rounded up.
+
+    joblib can tell this too, but importing it loads NumPy, whose threads are then fixed.
+    """
+    own = next((line[4:] for line in _words(OWN_CGROUPS) if line.startswith("0::/")), "")
+    settings = [_words(CGROUPS / group / "cpu.max") for group in (Path(own), *Path(own).parents)]
+    version_1 = CGROUPS / "cpu"
+    settings.append(
+        _words(version_1 / "cpu.cfs_quota_us") + _words(version_1 / "cpu.cfs_period_us")
+    )
+    # Each is the time allowed and its period. No limit is written as "max" or -1.
+    limits = [words for words in settings if len(words) == 2 and words[0].isdigit()]
+    return min((math.ceil(int(allowed) / int(period)) for allowed, period in limits), default=None)
+
+
+def _words(file: Path) -> list[str]:
+    try:
+        return file.read_text().split()
+    except OSError:
+        return []
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like ``map``, on threads; ``function`` should spend its time outside the GIL.
 
     Quick items go in chunks, which hides the cost of handing work over. Slow items, which tend
-    to be large, go one at a time.
+    to be large, go one at a time. Only a few chunks are read ahead, so memory stays flat.
     """
 
     def run(chunk: list[T]) -> tuple[list[R], list[T], float]:
@@ -47,9 +94,8 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             if not pending:
                 return
             results, left, seconds = pending.popleft().result()
-            chunk_size = min(
-                int(CHUNK_SECONDS * len(results) / (seconds + 1e-9)) + 1, LARGEST_CHUNK
-            )
+            items_per_second = len(results) / (seconds + 1e-9)
+            chunk_size = min(int(CHUNK_SECONDS * items_per_second) + 1, LARGEST_CHUNK)
             yield from results
             if left:
                 yield from ordered_map(function, left)

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 
-from smallsight.errors import MOST_PIXELS, ImageError, InputError
+from smallsight.data.decoders import decode
+from smallsight.errors import ImageError, InputError
 from smallsight.outputs import PathLike
 from smallsight.parallel import ordered_map
 from smallsight.pixels import Array, as_image
@@ -15,9 +15,6 @@ from smallsight.progress import track
 
 R = TypeVar("R")
 LARGEST_FILE = 1 << 31
-TOO_LARGE = (
-    f"the image is too large: over {MOST_PIXELS // 10**6} megapixels, or more than memory holds"
-)
 OnError = Callable[[ImageError], None]
 
 
@@ -34,23 +31,48 @@ Source = PathLike | Array | Encoded
 
 
 def read_image(path: PathLike) -> Array:
-    """The pixels of a PNG, JPEG, TIFF, BMP or WebP file, upright and at their own bit depth.
+    """The pixels of a PNG, JPEG, TIFF, BMP, WebP, GIF, Netpbm or JPEG 2000 file.
 
-    The shape is (H, W), or (H, W, 3) in RGB order. Alpha is dropped.
+    Returns
+    -------
+    numpy.ndarray
+        Shape (H, W), or (H, W, 3) in RGB order. The image is upright and keeps its bit depth.
+        Alpha is dropped.
+
+    Raises
+    ------
+    ImageError
+        If the file is missing, damaged or too large, or holds several pages.
     """
     return measure(path, lambda image: image)
 
 
 def measure(source: Source, function: Callable[[Array], R], name: str = "") -> R:
-    """Apply ``function`` to a file's or an array's pixels. Errors name the image."""
+    """Apply ``function`` to an image's pixels, so that any ImageError names the image.
+
+    Parameters
+    ----------
+    source : path, array or Encoded
+        The image.
+    function : callable
+        It gets an array of shape (H, W) or (H, W, 3), in the machine's own byte order.
+    name : str, optional
+        What to call an array in messages. A file goes by its path.
+    """
     try:
         if isinstance(source, str | os.PathLike):
             source = read_encoded(os.fspath(source))
         if isinstance(source, Encoded):
             name = source.name
-            image, source = _decode(source), ""  # lets go of the bytes
-            return function(image)
-        return function(as_image(source))
+            if source.failure:
+                raise ImageError(source.failure)
+            image = decode(source.content)
+            del source  # lets go of the bytes
+        else:
+            image = as_image(source)
+        if not image.dtype.isnative:
+            image = image.astype(image.dtype.newbyteorder("="))
+        return function(image)
     except ImageError as error:
         raise ImageError(f"{name}: {error}" if name else str(error)) from error
 
@@ -63,7 +85,17 @@ def map_images(
 ) -> Iterator[tuple[int, R]]:
     """Yield ``(index, function(pixels))`` in order, using all cores.
 
-    An unusable image raises, unless there is an ``on_error`` to hand it to.
+    Parameters
+    ----------
+    function : callable
+        As for `measure`.
+    sources : sequence of paths, arrays or Encoded
+        The images.
+    description : str
+        The text beside the progress bar.
+    on_error : callable, optional
+        It gets the ImageError of each unusable image, which is then skipped. Without it, the
+        error is raised.
     """
 
     def attempt(index: int) -> R | ImageError:
@@ -101,6 +133,7 @@ def as_sources(images: Iterable[Any]) -> list[Source]:
 
 
 def read_encoded(path: str) -> Encoded:
+    """A file's bytes, or why they cannot be read. The failure is raised when it is decoded."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much again)
             if os.fstat(file.fileno()).st_size >= LARGEST_FILE:
@@ -108,25 +141,5 @@ def read_encoded(path: str) -> Encoded:
             return Encoded(path, file.read())
     except OSError as error:
         return Encoded(path, b"", error.strerror)
-
-
-def _decode(file: Encoded) -> Array:
-    if file.failure:
-        raise ImageError(file.failure)
-    content = np.frombuffer(file.content, np.uint8)
-    try:
-        # Unlike imread, imdecode refuses a JPEG that is cut off.
-        image = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-    except cv2.error as error:
-        reason = TOO_LARGE if content.size else "the file is empty"
-        raise ImageError(reason) from error
-    if image is None:
-        raise ImageError("not a readable image: damaged, cut off, or in another format")
-    if image.shape[0] * image.shape[1] > MOST_PIXELS:
-        raise ImageError(TOO_LARGE)
-    image = as_image(image)
-    if image.ndim == 2:
-        return image
-    if image.dtype in (np.uint8, np.uint16, np.float32):
-        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
-    return np.ascontiguousarray(image[..., ::-1])
+    except ValueError:
+        return Encoded(path, b"", "no file can have this name")

@@ -235,13 +235,16 @@ def _sheet_records(table: Path, columns: Columns) -> Iterator[Record]:
     """The header, and then the rows, of the one sheet that is a label table."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    tells_merges = table.suffix.lower() != ".ods"
     found: dict[str, list[Record]] = {}
     tried = []
     try:
         with CalamineWorkbook.from_path(table) as workbook:
             for name in workbook.sheet_names:
-                values = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=tells_merges)
+                values = sheet.to_python(skip_empty_area=False)
                 rows = [[_cell_text(value) for value in row] for row in values]
+                _fill_merged_cells(rows, sheet.merged_cell_ranges if tells_merges else [])
                 for start, cells in enumerate(rows[:HEADER_WITHIN]):
                     if _is_header(cells, columns):
                         found[name] = list(enumerate(rows, 1))[start:]
@@ -255,6 +258,16 @@ def _sheet_records(table: Path, columns: Columns) -> Iterator[Record]:
     if not found:
         raise _no_header(table, tried, columns)
     return iter(found.popitem()[1])
+
+
+def _fill_merged_cells(
+    rows: list[list[str]], ranges: Iterable[tuple[tuple[int, int], tuple[int, int]]]
+) -> None:
+    """A cell that is merged over several rows, as a part's number may be, belongs to each."""
+    for (top, column), (bottom, _) in ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            if column < len(row):
+                row[column] = rows[top][column]
 
 
 def _cell_text(value: object) -> str:

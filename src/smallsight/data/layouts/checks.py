@@ -10,6 +10,7 @@ from pathlib import Path
 from smallsight.data.dataset import Dataset
 from smallsight.data.labels import find_slip
 from smallsight.errors import InputError
+from smallsight.outputs import file_identity
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +27,7 @@ def check_labels(data: Dataset) -> None:
         )
     copies = _copies_with_different_labels(data)
     for indices in copies:
-        for first_index, index in _pairs_that_are_one_file(data, indices):
-            raise InputError(
-                f"one image is labelled both {data.labels[first_index]!r} and "
-                f"{data.labels[index]!r}: {data.paths[first_index]} and {data.paths[index]}; "
-                "remove the wrong one"
-            )
+        _refuse_one_file_in_two_classes(data, indices)
     if copies:
         # Under different names they may be two real frames, such as black ones.
         examples = {data.labels[index]: data.paths[index] for index in copies[0]}
@@ -39,17 +35,18 @@ def check_labels(data: Dataset) -> None:
         log.warning(message, len(copies), *list(examples.values())[:2])
 
 
-def _pairs_that_are_one_file(data: Dataset, copies: list[int]) -> list[tuple[int, int]]:
-    """Those copies with different labels that also have one name, or are links to one file."""
-    pairs = []
-    first_with: dict[str, int] = {}
+def _refuse_one_file_in_two_classes(data: Dataset, copies: list[int]) -> None:
+    """Copies are surely one image where they have one name, or one is a link to the other."""
+    first_with: dict[Hashable, int] = {}
     for index in copies:
-        path = Path(data.paths[index])
-        for name in (path.name, path.resolve().name):
-            first = first_with.setdefault(name, index)
-            if data.labels[first] != data.labels[index]:
-                pairs.append((first, index))
-    return pairs
+        path, label = data.paths[index], data.labels[index]
+        for mark in (Path(path).name, file_identity(path)):
+            first = first_with.setdefault(mark, index)
+            if data.labels[first] != label:
+                raise InputError(
+                    f"one image is labelled both {data.labels[first]!r} and {label!r}: "
+                    f"{data.paths[first]} and {path}; remove the wrong one"
+                )
 
 
 def _copies_with_different_labels(data: Dataset) -> list[list[int]]:

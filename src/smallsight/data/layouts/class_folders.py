@@ -130,9 +130,8 @@ def _refuse_other_labels(root: Path, part: Part, sources: Collection[Path]) -> N
     folder = Path(part.name)
     stems = {PurePath(path).stem for path in part.data.paths}
     places = dict.fromkeys([folder, root, root / "Annotations", root / "annotations"])
-    for file in (
-        Path(entry) for place in filter(Path.is_dir, places) for entry in visible_entries(place)
-    ):
+    entries = [entry for place in places if place.is_dir() for entry in visible_entries(place)]
+    for file in (Path(entry) for entry in entries if entry.is_file()):
         suffix = file.suffix.lower()
         if suffix in (".xml", ".json") and file.stem in stems and _holds_outlines(file):
             raise InputError(

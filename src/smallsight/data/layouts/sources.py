@@ -50,7 +50,8 @@ def read_training_data(
     """
     paths = _as_paths(sources)
     read = _read_sources(paths, columns, normal)
-    training, scored = [], []
+    training: list[Part] = []
+    scored: list[Part] = []
     for parts in read:
         splits = {part.split for part in parts}
         set_apart = "test" if "test" in splits else "val"
@@ -141,7 +142,7 @@ def _read_folder(root: Path, sources: Collection[Path]) -> list[Part]:
     root = _unwrap(root)
     if description := yolo.find_yaml(root):
         parts = yolo.read_yolo(description)
-        note_unlisted(root, images_below(root), parts)
+        note_unlisted(root, images_below(root, quiet=True), parts)
         return parts
     images = images_below(root)
     if files := coco.find_coco_files(root, images):
@@ -149,7 +150,7 @@ def _read_folder(root: Path, sources: Collection[Path]) -> list[Part]:
         note_unlisted(root, images, parts)
         return parts
     if not images:
-        raise InputError(f"{root} holds no image in a format that can be read")
+        raise InputError(f"{root} holds no image in a format such as PNG, JPEG or TIFF")
     if yolo.has_label_files(images):
         return yolo.read_yolo_folder(root, images)
     return read_class_folders(root, images, sources)

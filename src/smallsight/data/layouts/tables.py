@@ -4,7 +4,7 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from smallsight.data.dataset import Dataset
@@ -67,12 +67,8 @@ def _find_base(table: Path, paths: list[str], predicted: bool, known: Sequence[s
     """The one folder from which the table's relative paths start."""
     relative = [path for path in paths if not Path(path).is_absolute()] or paths
     sample = relative[:: max(len(relative) // SAMPLES, 1)]
-    # People write paths from the table's folder; predict writes them from where it ran.
-    nearby = [[table.parent, Path()]] if predicted else [[table.parent], [Path()]]
     counts: dict[Path, int] = {}
-    for candidates in [*nearby, None]:
-        if candidates is None:
-            candidates = [*table.resolve().parent.parents, *_bases_among(known, sample)]
+    for candidates in _possible_bases(table, sample, predicted, known):
         counts |= {base: count_found(base, sample) for base in candidates}
         if max(counts.values()) > len(sample) / 2:
             break
@@ -93,6 +89,17 @@ def _find_base(table: Path, paths: list[str], predicted: bool, known: Sequence[s
                 "table in the folder from which they start, and run the command there"
             )
     return best
+
+
+def _possible_bases(
+    table: Path, paths: list[str], predicted: bool, known: Sequence[str]
+) -> Iterator[list[Path]]:
+    """Lists of equally likely folders, the likeliest first."""
+    # People write paths from the table's folder; predict writes them from where it ran.
+    if not predicted:
+        yield [table.parent]
+    yield [table.parent, Path()]
+    yield [*table.resolve().parent.parents, *_bases_among(known, paths)]
 
 
 def _identities(base: Path, paths: list[str]) -> set[object]:

@@ -6,6 +6,7 @@ centre and size of a box or the corners of a polygon, as fractions of the image'
 
 import logging
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "classes.names", "_darknet.labels")
+LABEL_LINE = re.compile(rb"\s*\d+([ \t]+[01](\.\d+)?(e-\d+)?){4}(\s|$)")
 OVERSHOOT = 0.5  # how far a box may reach out of its image; coordinates beyond that are pixels
 
 
@@ -72,17 +74,11 @@ def read_yolo(description: Path) -> list[Part]:
 
 def has_label_files(images: Sequence[str]) -> bool:
     """Whether YOLO's text files go with these images, though there is no ``data.yaml``."""
-    for image in {os.path.split(path)[0]: path for path in images}.values():
-        folder = label_file(image).parent
-        entries = visible_entries(folder) if folder.is_dir() else []
-        for file in (Path(entry) for entry in entries if entry.name.endswith(".txt")):
-            values = file.read_bytes().partition(b"\n")[0].split() if file.is_file() else []
-            if (
-                len(values) >= 5
-                and values[0].isdigit()
-                and all(v[:2] in (b"0.", b"1.", b"0", b"1") for v in values[1:5])
-            ):
-                return True
+    one_of_each_folder = {os.path.split(path)[0]: path for path in images}.values()
+    for image in one_of_each_folder:
+        files = filter(Path.is_file, label_file(image).parent.glob("[!.]*.txt"))
+        if any(LABEL_LINE.match(file.read_bytes()) for file in files):
+            return True
     return False
 
 
