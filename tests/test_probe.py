@@ -278,6 +278,7 @@ def test_refusals():
         (IMAGES, {"features": {"area": GRAINS * np.nan}}, "area has NaN"),
         (IMAGES, {"features": {"area": [[1], [2, 3]]}}, "area must be an array"),
         (IMAGES, {"features": {"hog": np.mean, "edges": "hog"}}, "two features are called hog"),
+        (IMAGES, {"features": 3}, "names, functions or arrays"),
         (None, {}, "pass the images too"),
         (BATCH[0], {}, r"is \(N, C, H, W\)"),
         (BATCH - 0.5, {"mean": 0.5, "std": 0.2}, "normalized already"),

@@ -1,7 +1,8 @@
 """From images to the Gram matrices of features: built in, the user's functions, or precomputed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,12 @@ def _entries(wanted: Any) -> dict[Any, Any]:
         return {"precomputed": wanted}
     if callable(wanted) or isinstance(wanted, str):
         return {0: wanted}
-    return dict(enumerate(wanted))
+    if not isinstance(wanted, Iterable):
+        raise InputError(f"features must be names, functions or arrays; got {wanted!r}")
+    entries = list(wanted)
+    if entries and all(isinstance(each, Real) for each in entries):
+        return {"precomputed": entries}
+    return dict(enumerate(entries))
 
 
 def _chosen(wanted: Any, known: Mapping[str, Function]) -> dict[str, Any]:

@@ -30,7 +30,10 @@ def kendall_vector(values: Array) -> Array:
     """Which of two values is larger, for many pairs. It gives tau-b, which allows for ties."""
     first, second = _comparisons(len(values))
     levels = _levels(values)
-    return _unit(np.sign(levels[first] - levels[second]))
+    differences = levels.take(first) - levels.take(second)
+    # The levels are whole numbers, so clipping gives the sign, and is quicker.
+    signs = differences.clip(-1, 1, out=differences)
+    return np.divide(signs, np.linalg.norm(signs) or 1, out=signs)
 
 
 def _levels(values: Array) -> Array:

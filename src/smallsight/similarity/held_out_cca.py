@@ -56,34 +56,36 @@ class _Regression(NamedTuple):
     predictions: Array  # the same shape
 
 
-def whiten(scores: Array) -> Array:
+def whiten(scores: Array, subset: Array | None = None) -> Array:
     """Deal the samples into folds, and make the components orthonormal on the fitting ones.
 
     Parameters
     ----------
     scores
         Principal component scores, of shape (samples, components).
+    subset
+        The indices of the samples to use; all by default. Nearly all of them stay in the fold that
+        they have in the whole set, so that a jackknife does not measure the luck of the deal.
 
     Returns
     -------
     Shape (folds, samples, components). A fold's held-out samples come first. For every m, the
     first m columns span the first m principal components.
     """
-    count = len(scores)
-    held_out = count // FOLDS
-    dealt = scores[np.random.default_rng(0).permutation(count), : _usable(*scores.shape)]
+    order = np.random.default_rng(0).permutation(len(scores))
+    if subset is not None:
+        order = order[np.isin(order, subset)]
+    held_out = len(order) // FOLDS
+    rolled = [np.roll(order, -fold * held_out) for fold in range(FOLDS)]
+    folds = scores[:, : _usable(len(order), scores.shape[1])].take(rolled, axis=0)
+    for part in (folds[:, :held_out], folds[:, held_out:]):
+        part -= part.mean(axis=1, keepdims=True)
 
-    folds = np.empty((FOLDS, *dealt.shape), scores.dtype)
-    for fold in range(FOLDS):
-        rows = np.roll(dealt, -fold * held_out, axis=0)
-        rows[:held_out] -= rows[:held_out].mean(axis=0)
-        rows[held_out:] -= rows[held_out:].mean(axis=0)
-        fitting = rows[held_out:].astype(float, copy=False)
-        covariance = fitting.T @ fitting + RIDGE * np.eye(dealt.shape[1])
-        # A triangular factor keeps the components in their order.
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
-        folds[fold] = rows @ whitening.T.astype(rows.dtype)
-    return folds
+    fitting = folds[:, held_out:].astype(float, copy=False)
+    covariances = fitting.mT @ fitting + RIDGE * np.eye(folds.shape[2])
+    # A triangular factor keeps the components in their order.
+    whitening = np.linalg.inv(np.linalg.cholesky(covariances))
+    return folds @ whitening.mT.astype(folds.dtype)
 
 
 def _usable(count: int, rank: int) -> int:
@@ -138,6 +140,7 @@ def correlate(x: Array, y: Array, orders: Array) -> Result:
 
 
 def _regress(target: Array, predictor: Array, pairs: int, orders: Array) -> _Regression:
+    """Fit the target's leading components, in each order, from as many as GCV picks."""
     count = orders.shape[-1]
     held_out = count // FOLDS
     fitting = count - held_out

@@ -51,8 +51,8 @@ class Measure(Protocol):
     def compare(self, one: Array, other: Array) -> float:
         """The score of two embeddings."""
 
-    def scores(self, embeddings: Sequence[Array], other: Shuffled) -> Array:
-        """The score of each embedding with each order of the other: shape (embeddings, orders)."""
+    def scores(self, embeddings: Sequence[Array], others: Sequence[Shuffled]) -> Array:
+        """Each embedding against each order of each other: shape (embeddings, others, orders)."""
 
     def components(self, one: Array, other: Array) -> cca.Components | None:
         """The components that CCA uses for two embeddings. Other measures have none."""
@@ -66,7 +66,7 @@ class _InnerProduct:
     vector: Callable[[Gram], Array]
 
     def embed(self, gram: Gram, subsets: Sequence[Array]) -> Iterator[Array]:
-        return (self.vector(gram.take(subset)).astype(np.float32) for subset in subsets)
+        return (self.vector(gram.take(subset)).astype(np.float32, copy=False) for subset in subsets)
 
     def shuffle(self, gram: Gram, shuffles: int) -> Shuffled:
         return _embed_each_order(self, gram, shuffles)
@@ -74,8 +74,9 @@ class _InnerProduct:
     def compare(self, one: Array, other: Array) -> float:
         return float(np.clip(one @ other, -1, 1))
 
-    def scores(self, embeddings: Sequence[Array], other: Shuffled) -> Array:
-        return (np.stack(embeddings) @ other.values.T).clip(-1, 1)
+    def scores(self, embeddings: Sequence[Array], others: Sequence[Shuffled]) -> Array:
+        stack = np.stack(embeddings)
+        return np.stack([stack @ other.values.T for other in others], axis=1).clip(-1, 1)
 
     def components(self, one: Array, other: Array) -> None:
         return None
@@ -102,9 +103,11 @@ class _PlainCCA:
     def compare(self, one: Array, other: Array) -> float:
         return float(cca.plain_correlation(one, other))
 
-    def scores(self, embeddings: Sequence[Array], other: Shuffled) -> Array:
-        score = partial(cca.plain_correlation, others=other.values)
-        return np.stack(list(ordered_map(score, embeddings)))
+    def scores(self, embeddings: Sequence[Array], others: Sequence[Shuffled]) -> Array:
+        def against_all(one: Array) -> list[Array]:
+            return [cca.plain_correlation(one, other.values) for other in others]
+
+        return np.array(list(ordered_map(against_all, embeddings)))
 
     def components(self, one: Array, other: Array) -> cca.Components:
         return cca.Components.of(one.shape[1], other.shape[1])
@@ -118,7 +121,7 @@ class _HeldOutCCA:
 
     def embed(self, gram: Gram, subsets: Sequence[Array]) -> Iterator[Array]:
         columns = PrincipalComponents.of_gram(gram).scores.astype(np.float32)
-        return (held_out_cca.whiten(columns[subset]) for subset in subsets)
+        return (held_out_cca.whiten(columns, subset) for subset in subsets)
 
     def shuffle(self, gram: Gram, shuffles: int) -> Shuffled:
         return Shuffled(embed(self, gram), held_out_cca.shuffled_orders(len(gram), shuffles))
@@ -126,9 +129,11 @@ class _HeldOutCCA:
     def compare(self, one: Array, other: Array) -> float:
         return float(self._unshuffled(one, other).scores[0])
 
-    def scores(self, embeddings: Sequence[Array], other: Shuffled) -> Array:
-        correlate = partial(held_out_cca.correlate, y=other.values, orders=other.orders)
-        return np.stack([found.scores for found in ordered_map(correlate, embeddings)])
+    def scores(self, embeddings: Sequence[Array], others: Sequence[Shuffled]) -> Array:
+        def against_all(one: Array) -> list[Array]:
+            return [held_out_cca.correlate(one, each.values, each.orders).scores for each in others]
+
+        return np.array(list(ordered_map(against_all, embeddings)))
 
     def components(self, one: Array, other: Array) -> cca.Components:
         return cca.Components.of_folds(self._unshuffled(one, other).components[0])

@@ -136,8 +136,7 @@ def all_scores(
         first_row = 0
         for batch in batches(embeddings, LAYERS_AT_ONCE, LAYER_VALUES_AT_ONCE, np.size):
             rows = slice(first_row, first_row + len(batch))
-            for column, other in enumerate(held, first_column):
-                found[rows, column] = measure.scores(batch, other)
+            found[rows, first_column : first_column + len(held)] = measure.scores(batch, held)
             first_row += len(batch)
         first_column += len(held)
     return found
