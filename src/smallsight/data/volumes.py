@@ -1,6 +1,7 @@
 """Reading TIFF stacks as volumes."""
 
 import io
+import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,9 @@ from smallsight.outputs import PathLike
 from smallsight.parallel import ordered_map
 from smallsight.pixels import Array, as_image, to_grey
 from smallsight.progress import track
+
+# tifffile logs a file's faults without its name. Each is raised here as an error that has it.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 R = TypeVar("R")
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
