@@ -7,13 +7,13 @@ import sys
 import time
 
 import torch
+from smallsight.models.loading import as_patch_model
 from timing import command, row, seconds
 
 import smallsight as ss
 from smallsight.data.folders import find_images
-from smallsight.models.loading import as_patch_model
-from smallsight.nets.resize import ResizeScorer
-from smallsight.nets.scorer import place, to_batch
+from smallsight.networks.base import place, to_batch
+from smallsight.networks.resize import ResizeNetwork
 
 
 def main() -> None:
@@ -23,7 +23,7 @@ def main() -> None:
     batched = seconds(lambda: list(model.pyramids(images)), 3) / len(images)
 
     # Time does not depend on the weights, so these are left untrained.
-    resize = ResizeScorer(model.scorer.sizes, model.scorer.channels, len(model.classes_)).eval()
+    resize = ResizeNetwork(model.scorer.sizes, model.scorer.channels, len(model.classes_)).eval()
     place(resize)
     with torch.inference_mode():
         batch = to_batch(images[:1], resize)

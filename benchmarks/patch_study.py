@@ -13,12 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from smallsight.models.loading import as_patch_model
 from timing import command, row
 
 import smallsight as ss
 from smallsight.data.dataset import Dataset
 from smallsight.data.layouts import read_training_data
-from smallsight.models.loading import as_patch_model
 from smallsight.patches.explanation import Criteria
 from smallsight.patches.study import Study
 from smallsight.plots.style import chart_style

@@ -11,11 +11,11 @@ import pytest
 from conftest import write_classes
 from PIL import Image
 from shapes import carpet, texture, textures
+from smallsight.models import schedules
 
 import smallsight as ss
 from smallsight.cli import demo
 from smallsight.data import elpv
-from smallsight.models import schedules
 from smallsight.outputs import replacing
 
 TRAIN = ("train", "--method", "fractal")

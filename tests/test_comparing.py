@@ -10,7 +10,7 @@ from shapes import texture, textures
 
 import smallsight as ss
 from smallsight.evaluation.metrics import difference_p
-from smallsight.nets import zoo
+from smallsight.networks import zoo
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,11 @@ import onnxruntime
 import pytest
 from models.make import untrained
 from shapes import marked, parts, textures
-
-import smallsight as ss
 from smallsight.export import whole
 from smallsight.models.blend import BlendModel
 from smallsight.models.policy import Policy
+
+import smallsight as ss
 
 PHOTOS = parts(8, first_seed=500)[0]
 

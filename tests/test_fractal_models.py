@@ -12,11 +12,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-
-import smallsight as ss
 from smallsight.models import kernel_ridge, zfrac_net
 from smallsight.models.calibration import fit_calibration
 from smallsight.models.file import read_model, write_model
+
+import smallsight as ss
 from smallsight.probability import softmax
 
 TRAIN, TEST = textures(60), textures(20, first_seed=700)

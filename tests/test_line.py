@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from conftest import write_classes
 from shapes import parts, texture, textures
-
-import smallsight as ss
-from smallsight.data.cache import ArrayCache
 from smallsight.models import auto, choosing
 from smallsight.models.base import Examples, Fit
 from smallsight.models.policy import Policy, Target, find_normal
+
+import smallsight as ss
+from smallsight.data.cache import ArrayCache
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from models.make import record
-
-import smallsight as ss
 from smallsight.models.file import FORMAT, read_model, write_model
 from smallsight.models.loading import KINDS
+
+import smallsight as ss
 
 FILES = sorted(Path(__file__).parent.glob("models/format-*/*.safetensors"))
 CURRENT = [file for file in FILES if file.parent.name == f"format-{FORMAT}"]

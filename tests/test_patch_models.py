@@ -10,16 +10,16 @@ import torch
 from conftest import write_classes
 from shapes import depths, marked
 from sklearn.base import clone
+from smallsight.models.base import Examples
+from smallsight.models.loading import as_patch_model
+from smallsight.models.symmetry import keeps_labels
 from test_scorers import tiny_network
 
 import smallsight as ss
 from smallsight.data import cifar
 from smallsight.data.cache import ArrayCache
-from smallsight.models.base import Examples
-from smallsight.models.loading import as_patch_model
-from smallsight.models.symmetry import keeps_labels
-from smallsight.nets.checkpoint import Checkpoint
 from smallsight.patches.pyramid import Box
+from smallsight.training.checkpoint import Checkpoint
 
 TRAIN, TEST = marked(60)[:2], marked(20, first_seed=900)
 

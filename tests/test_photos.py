@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from shapes import part, parts, texture
+from smallsight.models import choosing, schedules, transfer
 
 import smallsight as ss
 from smallsight.data import cache as shelf
-from smallsight.models import choosing, schedules, transfer
-from smallsight.nets import pretrained, zoo
-from smallsight.nets.heads import Heads
-from smallsight.nets.joint import JointScorer
-from smallsight.nets.photo import PhotoScorer
-from smallsight.nets.trunks import ScratchTrunk
+from smallsight.networks import pretrained, zoo
+from smallsight.networks.ensemble import Heads
+from smallsight.networks.joint import JointNetwork
+from smallsight.networks.photo import PhotoNetwork
+from smallsight.networks.trunks import ScratchTrunk
 from smallsight.patches.pyramid import Box
 
 seeds, sides = st.integers(0, 10**6), st.integers(2, 220)
@@ -28,16 +28,16 @@ TEST = parts(24, first_seed=500)
 def scorer(kind):
     torch.manual_seed(0)
     if kind == "scratch":
-        result = PhotoScorer(ScratchTrunk(88, 1), 1, 2)
+        result = PhotoNetwork(ScratchTrunk(88, 1), 1, 2)
         for _ in range(20):  # gives the normalizations real statistics
             list(result.for_training(torch.rand(2, 1, 104, 104)))
         result.mirror = [0, 1]
         return result.eval()
     network = timm.create_model("resnet18", zero_init_last=False)
     about = pretrained.describe(network, 1 if kind == "resnet18" else 2, 2)
-    frozen = pretrained.PretrainedScorer(about, 1, 2, network)
+    frozen = pretrained.PretrainedNetwork(about, 1, 2, network)
     frozen.mirror = [0, 1]
-    return JointScorer(scorer("scratch"), frozen) if kind == "joint" else frozen
+    return JointNetwork(scorer("scratch"), frozen) if kind == "joint" else frozen
 
 
 def scan(net, image, sizes):
@@ -208,6 +208,6 @@ def test_networks_that_will_not_do(tmp_path):
     with pytest.raises(ss.InputError, match="cannot get the weights"):
         zoo.fetch(str(tmp_path))
     with pytest.raises(ss.InputError, match="look at the whole image"):
-        pretrained.PretrainedScorer(
+        pretrained.PretrainedNetwork(
             pretrained.describe(timm.create_model("efficientnet_b0"), 1, 2), 1, 2
         )

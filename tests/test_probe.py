@@ -209,7 +209,8 @@ def test_precomputed_features_and_activations():
 def test_a_saved_cnn_is_fed_as_it_is_in_prediction(network_folder, tmp_path):
     from smallsight.models.cnn import CNNModel
     from smallsight.nets.whole import WholeScorer
-    from smallsight.nets.zoo import fetch
+
+    from smallsight.networks.zoo import fetch
 
     network = fetch(network_folder, True)
     network.reset_classifier(2)

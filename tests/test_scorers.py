@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from smallsight.nets import precision
-from smallsight.nets.muon import orthogonalize
-from smallsight.nets.one_pass import OnePassScorer, _pooled_convolution, stride_of
-from smallsight.nets.recipes import PaperRecipe, aggregate
-from smallsight.nets.resize import ResizeScorer, all_cnn, training_starts
+from smallsight.networks import precision
+from smallsight.networks.one_pass import OnePassNetwork, _pooled_convolution, stride_of
+from smallsight.networks.resize import ResizeNetwork, all_cnn, training_starts
 from smallsight.patches.aggregation import AGGREGATIONS
+from smallsight.training.muon import orthogonalize
+from smallsight.training.recipes import PaperRecipe, aggregate
 
 SIZES = list(range(2, 33, 2))
 seeds = st.integers(0, 10**6)
@@ -21,7 +21,7 @@ seeds = st.integers(0, 10**6)
 @cache
 def one_pass(separate=False):
     torch.manual_seed(0)
-    scorer = OnePassScorer(SIZES, 1, 3, separate).requires_grad_(False)
+    scorer = OnePassNetwork(SIZES, 1, 3, separate).requires_grad_(False)
     for _ in range(12):  # gives the normalizations real statistics
         list(scorer.for_training(noise(0, 4, 32, 32)))
     return scorer.eval()
@@ -76,7 +76,7 @@ def test_the_first_layer_is_a_convolution_and_a_maximum(seed, height, width, str
 @pytest.mark.parametrize(("has_it", "tolerance"), [(False, 0), (True, 0.03)])
 def test_training_sees_the_same_scores_with_and_without_bfloat16(has_it, tolerance, monkeypatch):
     monkeypatch.setattr(precision, "has_bfloat16", lambda: has_it)
-    scorer, images = OnePassScorer([4, 8], 1, 3, False).eval(), noise(0, 2, 8, 8)
+    scorer, images = OnePassNetwork([4, 8], 1, 3, False).eval(), noise(0, 2, 8, 8)
     for found, exact in zip(next(scorer.for_training(images)), scorer.strided(images), strict=True):
         torch.testing.assert_close(found, exact.flatten(1, 2), atol=tolerance, rtol=0)
 
@@ -88,14 +88,14 @@ def test_a_cifar_image_has_5456_patches():
 
 
 def test_separate_networks_share_no_weights():
-    scorer = OnePassScorer([4, 8], 1, 2, separate=True)
+    scorer = OnePassNetwork([4, 8], 1, 2, separate=True)
     next(scorer.for_training(noise(0, 4, 8, 8)))[0].sum().backward()
     assert all(each.grad is not None for each in scorer.parts[0].parameters())
     assert all(each.grad is None for each in scorer.parts[1].parameters())
 
 
 def test_the_resize_scorer_matches_crop_by_crop():
-    scorer, images = ResizeScorer([3, 6], 1, 2, tiny_network).eval(), noise(0, 2, 9, 12)
+    scorer, images = ResizeNetwork([3, 6], 1, 2, tiny_network).eval(), noise(0, 2, 9, 12)
     for size, scores in zip([3, 6], scorer.dense(images, [3, 6]), strict=True):
         for top, left in np.ndindex(10 - size, 13 - size):
             crops = (images[..., top : top + size, left : left + size] - 0.5) * 4
@@ -105,7 +105,7 @@ def test_the_resize_scorer_matches_crop_by_crop():
 
 @pytest.mark.parametrize("aggregation", AGGREGATIONS)
 def test_training_on_winners_gives_the_gradient_of_all_patches(aggregation):
-    scorer, images = ResizeScorer([4], 1, 3, tiny_network), noise(0, 5, 12, 12)
+    scorer, images = ResizeNetwork([4], 1, 3, tiny_network), noise(0, 5, 12, 12)
     everything = scorer.dense(images, [4])[0][:, ::2, ::2].flatten(1, 2)
     recipe, labels = PaperRecipe(aggregation), torch.tensor([0, 1, 2, 0, 1])
     gradients = [

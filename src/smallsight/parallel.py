@@ -69,6 +69,11 @@ def _words(file: Path) -> list[str]:
         return []
 
 
+def is_leader() -> bool:
+    """False in all but the first of the processes that ``torchrun`` starts."""
+    return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
 def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like ``map``, on threads; ``function`` should spend its time outside the GIL.
 

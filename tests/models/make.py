@@ -11,13 +11,13 @@ import numpy as np
 import timm
 import torch
 from shapes import marked, parts, textures
-
-import smallsight as ss
 from smallsight.models.blend import BlendModel
 from smallsight.models.design import Design
 from smallsight.models.file import FORMAT
 from smallsight.models.patch import PatchModel
 from smallsight.nets.pretrained import describe
+
+import smallsight as ss
 
 
 def probes():

@@ -11,7 +11,7 @@ from typing import Any
 from smallsight.adapters.feeding import first_line
 from smallsight.adapters.names import HUB_PREFIXES, is_hub_name
 from smallsight.errors import InputError, require_extra
-from smallsight.nets.zoo import fetch
+from smallsight.networks.zoo import fetch
 from smallsight.outputs import PathLike
 
 

@@ -16,7 +16,7 @@ from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.errors import InputError, require_extra
 
 if TYPE_CHECKING:
-    from smallsight.adapters.ours import OurModel
+    from smallsight.model.model import Model
 
 TORCH_SUFFIXES = (".pt", ".pt2", ".pth", ".ckpt")
 
@@ -28,13 +28,14 @@ def open_model(
     output: str | int | None = None,
     scores: str | None = None,
     **given: Any,
-) -> "OurModel | WholeImageModel":
+) -> "Model | WholeImageModel":
     """One of smallsight's models as it is, and any other wrapped.
 
     The parameters are those of ``explain``; ``given`` is ``transform``, ``size``, ``mean`` and
     ``std``.
     """
     source = getattr(source, "model_", source)  # of a fitted estimator
+    source = source.model if hasattr(source, "write_report") else source  # of a training
     is_told = any(each is not None for each in (output, scores, *given.values()))
     found = _open(source, given, is_told, needs_head=scores is None and output is None)
     if not isinstance(found, WholeImageModel):
@@ -50,7 +51,7 @@ def open_model(
 
 def _open(
     source: Any, given: dict[str, Any], is_told: bool, needs_head: bool
-) -> "OurModel | WholeImageModel":
+) -> "Model | WholeImageModel":
     if isinstance(source, WholeImageModel):
         return source
     is_path = isinstance(source, str | os.PathLike)
@@ -65,11 +66,12 @@ def _open(
             "the module to smallsight.explain, or export it as ONNX"
         )
 
-    from smallsight.adapters.ours import is_ours, load_ours
+    from smallsight.model.loading import load
+    from smallsight.model.model import Model
 
     if is_path:
-        return load_ours(source)
-    if is_ours(source):
+        return load(source)
+    if isinstance(source, Model):
         return source
     if not callable(source):
         raise InputError(
@@ -80,7 +82,6 @@ def _open(
 
 
 def _open_onnx(path: Path, given: dict[str, Any], is_told: bool) -> WholeImageModel:
-    require_extra("onnxruntime", "onnx", "an ONNX model")
     from smallsight.adapters.onnx_session import OnnxSession
 
     session = OnnxSession(path)

@@ -1,71 +1,108 @@
 """smallsight's own models and their exported ONNX files, as models that score whole images."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, TypeGuard
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from smallsight.adapters.scores import ScoreReader
 from smallsight.adapters.whole_image import WholeImageModel
-from smallsight.models.base import Model
-from smallsight.models.loading import load
-from smallsight.outputs import PathLike
-from smallsight.pixels import Array, at_depth, resize, to_bytes_or_unit
+from smallsight.data.depth import WhiteLevels
+from smallsight.errors import InputError
+from smallsight.model.decision import Decision
+from smallsight.model.model import Model
+from smallsight.model.preprocessing import ImagePreprocessing
+from smallsight.patches.explanation import Verdict
+from smallsight.pixels import Array, resize
 
 if TYPE_CHECKING:
     from smallsight.adapters.onnx_session import OnnxSession
 
-OurModel = Model
-"""The other modules name the class through this one."""
-
 FRACTAL_COST = 1 / 16  # of a pixel, against a deep network's; it sets the default budget
-
-
-def is_ours(source: object) -> TypeGuard[Model]:
-    """Whether ``source`` is a trained smallsight model."""
-    return isinstance(source, Model)
-
-
-def load_ours(path: PathLike) -> Model:
-    """The model in a file that ``train`` wrote."""
-    return load(path)
 
 
 def as_whole(model: Model | WholeImageModel) -> WholeImageModel:
     """Any opened model, as one that can be asked about crops."""
     if isinstance(model, WholeImageModel):
         return model
-    size = getattr(getattr(model, "preprocessing", None), "size", None)
+    size, crops = model.branches[0].backbone.input_size, _Ours.of(model)
     return WholeImageModel(
         model.describe(),
-        _Ours(model),
+        crops,
         size=size,
         classes=model.classes_.tolist(),
-        read=partial(_read, model.white),
-        cost=1 if size else FRACTAL_COST,
+        read=model.preprocessing,
+        decide=crops.decide,
+        cost=1 if size or model.has_patches else FRACTAL_COST,
+        reader=ScoreReader(stated="logits"),
     )
 
 
 def exported_as_whole(session: "OnnxSession") -> WholeImageModel:
     """A file that ``export`` wrote, as a model that can be asked about crops."""
-    return WholeImageModel(session.path.name, _Exported(session), classes=session.classes)
+    about: dict[str, Any] = {"white": {"by_type": {"8-bit": 255}}, "region": None}
+    for key in ("normal", "threshold", *about):
+        value = session.metadata.get(key, about.get(key))
+        about[key] = json.loads(value) if isinstance(value, str) else value
+    if about["region"] is not None:
+        raise InputError(
+            f"{session.path.name} cuts its region from whole frames, so it cannot be asked about "
+            "crops; explain the model that it was exported from"
+        )
+    levels, classes = WhiteLevels(**about["white"]), session.classes
+    decision = Decision({}, [0] * len(classes), about["normal"], threshold=about["threshold"])
+    crops = _Exported(session, decision, levels.given or min(levels.by_type.values()))
+    return WholeImageModel(
+        session.path.name,
+        crops,
+        classes=classes,
+        read=ImagePreprocessing(levels),
+        decide=crops.decide,
+        reader=ScoreReader(stated="logits"),
+    )
 
 
-def _read(white: float | None, image: Array) -> Array:
-    return image if image.dtype == np.uint8 else to_bytes_or_unit(at_depth(image, white))
+def _by_the_threshold(decision: Decision, logits: Array) -> Array:
+    """Logits in which a kind of defect comes first exactly where the part would be rejected."""
+    if decision.normal is None:
+        return logits
+    margin = decision.defect_odds(logits) - decision.rejects_from
+    result = logits.astype(float)
+    result[:, decision.normal] = np.delete(logits, decision.normal, axis=1).max(axis=1) - margin
+    return result
 
 
 @dataclass(frozen=True)
 class _Ours:
-    """From crops to probabilities. Crops that are too small for the model are enlarged."""
+    """From preprocessed crops to logits. Crops that are too small for the model are enlarged."""
 
-    model: Model
+    for_bytes: Model
+    for_floats: Model
+
+    @classmethod
+    def of(cls, model: Model) -> "_Ours":
+        whole = replace(model, preprocessing=replace(model.preprocessing, region=None))
+        return cls(whole.with_white(255), whole.with_white(1))
 
     def __call__(self, crops: Sequence[Array]) -> Array:
-        least = self.model.smallest_side
-        enlarged = (resize(crop, *np.maximum(crop.shape[:2], least)) for crop in crops)
-        return np.array(list(self.model.probabilities(map(self.model.prepare, enlarged))))
+        model = self._model_for(crops[0])
+        enlarged = (resize(x, *np.maximum(x.shape[:2], model.smallest_side)) for x in crops)
+        scores = (
+            model.score(batch, False) for batch in model.batches(map(model.prepare, enlarged))
+        )
+        logits = np.concatenate([model.decision.logits(each.images) for each in scores])
+        return _by_the_threshold(model.decision, logits)
+
+    def decide(self, image: Array) -> Verdict:
+        model = self._model_for(image)
+        prepared = model.prepare(image)
+        (record,) = model.records(model.score([prepared]), [prepared.frame])
+        return Verdict(record.probabilities, record.index, None, record.reason)
+
+    def _model_for(self, image: Array) -> Model:
+        return self.for_bytes if image.dtype == np.uint8 else self.for_floats
 
 
 @dataclass(frozen=True)
@@ -73,7 +110,23 @@ class _Exported:
     """The graph holds its own preprocessing, and takes one image of shape (H, W, channels)."""
 
     session: "OnnxSession"
+    decision: Decision
+    white: float
 
     def __call__(self, crops: Sequence[Array]) -> Array:
-        name = next(each.name for each in self.session.outputs if "float" in each.type)
-        return np.stack([self.session.run(np.atleast_3d(crop), [name])[0] for crop in crops])
+        found = map(self._run, crops)
+        # Files from before there were logits among the outputs have only the probabilities.
+        logits = [
+            x["logits"] if "logits" in x else np.log(x["probabilities"] + 1e-30) for x in found
+        ]
+        return _by_the_threshold(self.decision, np.stack(logits))
+
+    def decide(self, image: Array) -> Verdict:
+        found = self._run(image)
+        reason = str(found.get("reason", "")) or None
+        return Verdict(found["probabilities"], int(found["index"]), None, reason)
+
+    def _run(self, image: Array) -> dict[str, Array]:
+        names = [output.name for output in self.session.outputs]
+        values = image * np.float32(self.white / (255 if image.dtype == np.uint8 else 1))
+        return dict(zip(names, self.session.run(np.atleast_3d(values), names), strict=True))

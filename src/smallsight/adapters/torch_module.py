@@ -15,9 +15,8 @@ from smallsight.adapters.hub import load_network
 from smallsight.adapters.libraries import describe, library_of, unwrapped
 from smallsight.data.preprocessing import Preprocessing
 from smallsight.errors import InputError, ShapeError
-from smallsight.nets.scorer import place
-from smallsight.nets.training import seeded
-from smallsight.nets.zoo import class_names
+from smallsight.networks.base import place, seeded
+from smallsight.networks.zoo import class_names
 from smallsight.pixels import Array
 
 

@@ -10,6 +10,7 @@ from smallsight.adapters.class_names import as_class_list
 from smallsight.adapters.scores import MULTILABEL, MisreadError, ScoreReader
 from smallsight.errors import InputError, ShapeError
 from smallsight.parallel import batches
+from smallsight.patches.explanation import Verdict
 from smallsight.pixels import Array, resize, to_bytes_or_unit
 
 R = TypeVar("R")
@@ -38,8 +39,8 @@ class WholeImageModel:
     """From the number of scores to the model's own names for them, or None."""
     read: Callable[[Array], Array] = as_bytes_or_unit
     """From an image at any depth to the pixels that are cropped: bytes, or floats from 0 to 1."""
-    decide: Callable[[Array], int] | None = None
-    """From the whole image, as ``read`` gave it, to its class. By default that is the likeliest."""
+    decide: Callable[[Array], Verdict] | None = None
+    """From the whole image, as ``read`` gave it, to its verdict. By default the likeliest wins."""
     cost: float = 1.0
     """Of a pixel, against a deep network's. It sets the default budget."""
     fixed_batch: int | None = None

@@ -2,30 +2,28 @@
 
 import argparse
 
-from smallsight.cli.results import (
-    DATA_HELP,
-    add_criteria_options,
-    add_result_options,
-    criteria_of,
-    present,
-)
+from smallsight.cli import arguments
+from smallsight.cli.results import present
 from smallsight.cli.terminal import Skipped
 from smallsight.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by train")
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-    add_criteria_options(parser)
-    add_result_options(parser)
+    parser.add_argument("data", metavar="DATA", nargs="+", help=arguments.DATA_HELP)
+    arguments.add_white_option(parser)
+    arguments.add_result_options(parser)
+    arguments.add_predictions_option(parser)
+    arguments.add_criteria_options(parser)
+    arguments.add_column_options(parser)
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.layouts import read_test_data
-    from smallsight.evaluation.assessment import evaluate
-    from smallsight.models.loading import load
+    from smallsight.model.loading import load
+    from smallsight.workflows.evaluate import evaluate, read_for
 
-    model, data = load(options.model), read_test_data(options.data)
-    check_outputs([options.report], [options.model, options.data, *data.paths])
-    assessment = evaluate(model, data, skipped, criteria_of(options))
-    present(assessment, skipped.count, options.json, options.report)
+    model = load(options.model, white=options.white)
+    data = read_for(model, options.data, arguments.columns_of(options))
+    check_outputs([options.report, options.predictions], [options.model, *data.files])
+    result = evaluate(model, data, q=options.q, rule=options.rule, on_error=skipped)
+    present(result, options.json, options.report, options.predictions)

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from smallsight.cli.outside import add_match_option, add_model_arguments, matches_of, model_of
-from smallsight.cli.results import (
+from smallsight.cli.arguments import (
     add_cluster_option,
     add_criteria_options,
     add_result_options,
-    criteria_of,
 )
+from smallsight.cli.outside import add_match_option, add_model_arguments, matches_of, model_of
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped, say
 from smallsight.errors import InputError
@@ -100,8 +99,9 @@ def _prepare(options: argparse.Namespace) -> tuple["Explainer", list[str]]:
     """Check what can be checked before the model is loaded, which may take long."""
     from smallsight.explaining.explainer import Explainer
     from smallsight.explaining.labelled import labelled_images, list_images
+    from smallsight.patches.explanation import Criteria
 
-    criteria, matches = criteria_of(options), matches_of(options)
+    criteria, matches = Criteria(options.q, options.rule), matches_of(options)
     if sum(map(bool, (options.label, options.predicted, matches))) > 1:
         raise InputError("--label, --predicted and --match each choose the class; give only one")
     if options.figure:

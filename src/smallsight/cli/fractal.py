@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from smallsight.cli.results import IMAGES_HELP, add_cluster_option
+from smallsight.cli.arguments import IMAGES_HELP, add_cluster_option
 from smallsight.cli.terminal import Skipped
 
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from smallsight import __version__
 from smallsight.cli import (
     cifar10star,
     compare,
@@ -27,6 +28,7 @@ from smallsight.cli import (
 )
 from smallsight.cli.terminal import Skipped, messages_and_progress, say, silence_decoders
 from smallsight.errors import MOST_PIXELS, InputError
+from smallsight.parallel import limit_library_threads
 
 COMMANDS = (
     demo,
@@ -55,21 +57,13 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see '{self.prog} --help')")
 
 
-class Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print("smallsight", version("smallsight"))
-        parser.exit()
-
-
 def build_parser() -> Parser:
     parser = Parser(
         prog="smallsight",
         description="Train an image classifier on a CPU, learn honestly how good it is, "
         "and see the smallest patch that decides it.",
     )
-    parser.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"smallsight {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in COMMANDS:
         name = module.__name__.rpartition(".")[2]
@@ -112,6 +106,7 @@ def _drop_output() -> None:
 def console() -> NoReturn:
     """The installed command, which has the process to itself."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    limit_library_threads()
     silence_decoders()
     os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(MOST_PIXELS)  # refused by their headers
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from smallsight.cli.results import IMAGES_HELP, add_result_options
+from smallsight.cli.arguments import IMAGES_HELP, add_result_options
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped, say
 from smallsight.errors import InputError, require_whole

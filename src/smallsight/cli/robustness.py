@@ -4,8 +4,15 @@ import argparse
 import json
 import textwrap
 
-from smallsight.cli.methods import OWN_OPTIONS, add_method_options, learner_of, numbers
-from smallsight.cli.results import DATA_HELP, add_result_options
+from smallsight.cli.arguments import (
+    DATA_HELP,
+    add_column_options,
+    add_method_options,
+    add_result_options,
+    columns_of,
+    given,
+    numbers,
+)
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped, say
 from smallsight.errors import require_choice
@@ -27,27 +34,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--withhold", metavar="CLASS", help="a kind of defect to score on, and not to train on")
     add("--normal", default="auto", metavar="CLASS", help="good parts (default: by name)")
     add_method_options(parser)
+    add_column_options(parser)
     add_result_options(parser)
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
-    from smallsight.data.layouts import read_test_data, read_training_data
-    from smallsight.evaluation.robustness import robustness
+    from smallsight.learners.options import OWN_OPTIONS, Options
     from smallsight.report.comparison import robustness_rows, write_robustness
+    from smallsight.workflows.methods import Method
+    from smallsight.workflows.robustness import robustness
+    from smallsight.workflows.train import inputs_of, read_sets
 
-    data, test = read_training_data(options.data)
-    test = read_test_data(options.test) if options.test else test
-    check_outputs([options.report], [options.data, options.test or options.data, *data.paths])
-    learners = {}
+    data, test = read_sets(options.data, options.test, columns_of(options), options.normal)
+    methods = {}
     for name in options.methods.split(","):
         method, _, network = name.strip().partition(":")
         require_choice("a method", method, (*OWN_OPTIONS, "zfrac-nn"))
         method, recipe = ("fractal", "paper") if method == "zfrac-nn" else (method, "default")
-        own = {key: vars(options).get(key) for key in (*OWN_OPTIONS[method], "grey", "seed")}
-        own |= {"method": method, "recipe": recipe} | ({"network": network} if network else {})
-        learners[name.strip()] = learner_of(own)
+        own = given(options, (*OWN_OPTIONS[method], "grey", "seed"))
+        chosen = Options(method, recipe, **own | ({"network": network} if network else {}))
+        check_outputs([options.report], inputs_of(data, test, chosen))
+        methods[name.strip()] = Method.of(chosen)
     result = robustness(
-        learners,
+        methods,
         data,
         test,
         options.counts,

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from smallsight.cli.results import DATA_HELP
+from smallsight.cli.arguments import DATA_HELP
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped, say
 from smallsight.outputs import check_outputs, write_bytes
@@ -35,12 +35,12 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
 
 def _make(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.layouts import read_test_data
-    from smallsight.evaluation.comparison import compare
     from smallsight.evaluation.survey import make_key
     from smallsight.report.survey import write_survey
+    from smallsight.workflows.compare import compare
 
     data, page = read_test_data(options.data), options.output
-    check_outputs([page], [options.data, *options.models, *data.paths])
+    check_outputs([page], [*options.models, *data.files])
     key = make_key(compare(options.models, data, skipped), options.questions, options.seed)
     # Named for its survey, so that a second one never replaces a key whose answers are still out.
     key_file = page.with_name(f"{page.stem}-{key['survey']}.key.json")

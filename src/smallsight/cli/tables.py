@@ -3,8 +3,11 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from smallsight.outputs import write_bytes
 from smallsight.text import printable
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -29,6 +32,25 @@ def _csv_cell(text: str) -> str:
 def path_cell(path: str) -> str:
     """A path that no spreadsheet takes for a formula, and that still opens the file."""
     return "./" + path if FORMULA.match(path) else path
+
+
+def cells_of(row: Mapping[str, Any], columns: Iterable[str]) -> list[str]:
+    """A record's values as text. None is an empty cell."""
+
+    def cell(name: str, value: Any) -> str:
+        if name == "path":
+            return path_cell(value)
+        if isinstance(value, float) and name != "label":
+            return f"{value:.4f}"
+        return "" if value is None else str(value)
+
+    return [cell(name, row[name]) for name in columns]
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Write records that all have the same keys."""
+    lines = [csv_line(rows[0]), *(csv_line(cells_of(row, row)) for row in rows)]
+    write_bytes(path, "".join(lines).encode(errors="surrogateescape"))
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -11,15 +11,11 @@ from typing import Any
 
 from smallsight import progress
 from smallsight.errors import ImageError
+from smallsight.parallel import is_leader
 from smallsight.text import printable
 
 QUIET_SECONDS = 0.5  # work that ends sooner needs no bar
 LOG_SECONDS = 30  # between lines of progress where there is no terminal
-
-
-def is_leader() -> bool:
-    """False in all but the first of the processes that ``torchrun`` starts."""
-    return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
 def say(message: str) -> None:

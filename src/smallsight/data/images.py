@@ -98,9 +98,22 @@ def map_images(
         error is raised.
     """
 
+    return map_sources(
+        lambda each, name: measure(each, function, name), sources, description, on_error
+    )
+
+
+def map_sources(
+    function: Callable[[Source, str], R],
+    sources: Sequence[Source],
+    description: str,
+    on_error: OnError | None = None,
+) -> Iterator[tuple[int, R]]:
+    """``map_images`` for a function of a source and of what to call it if it has no name."""
+
     def attempt(index: int) -> R | ImageError:
         try:
-            return measure(sources[index], function, f"image {index}")
+            return function(sources[index], f"image {index}")
         except ImageError as error:
             return ImageError(str(error))  # without the traceback, which holds the pixels
 

@@ -1,153 +1,205 @@
-"""Scoring a trained model."""
+"""A model's answers for labelled images, and what they say about the model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from smallsight.backbones.base import SeesContext
 from smallsight.data.dataset import Dataset
-from smallsight.data.fingerprint import Fingerprint
-from smallsight.data.groups import find_groups
 from smallsight.data.images import OnError
+from smallsight.data.labels import UNKNOWN, find_slip, is_normal_name
 from smallsight.errors import InputError
 from smallsight.evaluation.localization import Localization, localize
 from smallsight.evaluation.metrics import Metrics
-from smallsight.models.base import Examples, Learner, Model, PyramidModel
-from smallsight.models.learners import read_inputs
-from smallsight.patches.explanation import Criteria, Explanation, Verdict
-from smallsight.patches.pyramid import Box
+from smallsight.explaining.pyramids import explain_all
+from smallsight.learners.selection import Selection
+from smallsight.model.model import Model
+from smallsight.model.prediction import Prediction
+from smallsight.patches.explanation import Criteria, Explanation
 from smallsight.patches.study import Study
 from smallsight.pixels import Array
-from smallsight.progress import track
 
 
-@dataclass
+@dataclass(repr=False)
 class Assessment:
-    """A model, its scores on the images ``scored``, and how those were got."""
+    """A model, and how it did on some labelled images.
+
+    Attributes
+    ----------
+    data, predictions
+        The images that were scored, and the record of each.
+    method
+        How the score was got, in a sentence or two.
+    selection
+        Why this model, where there was a choice.
+    details
+        Further entries for ``as_dict``.
+    study
+        The patch paper's statistics, for its own networks.
+    localization
+        How often the evidence lies on the defect, where masks or boxes say where that is.
+    skipped
+        What was wrong with each image that could not be used.
+    """
 
     model: Model
-    scored: Dataset
-    scores: Metrics
+    data: Dataset
+    predictions: list[Prediction]
+    metrics: Metrics
     method: str = ""
-    choice: str = ""
+    selection: Selection | None = None
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     study: Study | None = None
-    evidence: list[Box | None] = field(default_factory=list)
     localization: Localization | None = None
+    skipped: list[str] = field(default_factory=list)
+
+    @property
+    def choice(self) -> str:
+        return "" if self.selection is None else self.selection.sentence
 
     @property
     def account(self) -> str:
         """What the model is, why, and how it was scored."""
-        return " ".join(
-            filter(None, [f"Model: {self.model.describe()}.", self.choice, self.method])
-        )
+        sentences = [f"Model: {self.model.describe()}.", self.choice, self.method]
+        return " ".join(filter(None, sentences))
 
     @property
     def line_facts(self) -> list[str]:
         """What a production line needs to know, in sentences."""
         names = {"miss_rate": "Defects missed", "false_reject_rate": "Good parts rejected"}
-        facts = [f"{names[name]}: {rate}." for name, rate in self.scores.line_rates.items()]
-        if (threshold := self.model.policy.threshold) is not None:
+        facts = [f"{names[name]}: {rate}." for name, rate in self.metrics.line_rates.items()]
+        if (threshold := self.model.decision.threshold) is not None:
             facts.append(
                 f"A part is rejected where its chance of a defect is {threshold:.1%} or more."
             )
         return facts + ([self.localization.sentence] if self.localization else [])
 
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each image, which ``pandas.DataFrame`` takes: its truth, answer and score."""
+        rows = []
+        for index, record in enumerate(self.predictions):
+            row = record.as_row()
+            truth = {"path": row.pop("path"), "truth": self.data.labels[index]}
+            answer = {"answer": row.pop("label"), "correct": bool(self.metrics.hits[index])}
+            rows.append(truth | answer | row | {"object": int(self.metrics.groups[index])})
+        return rows
+
     def as_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
         about = {
             "model": self.model.describe(),
             "kind": self.model.kind,
             "choice": self.choice or None,
-            "threshold": self.model.policy.threshold,
+            "threshold": self.model.decision.threshold,
             "localization": self.localization and asdict(self.localization),
             "method": self.method,
             "warnings": self.warnings,
+            "skipped_images": len(self.skipped),
+            "unknown_images": sum(record.is_unknown for record in self.predictions),
         }
         patches = self.study.as_dict() if self.study else {}
-        return self.scores.as_dict() | about | self.details | patches
-
-
-def evaluate(
-    model: Model,
-    data: Dataset,
-    on_error: OnError | None = None,
-    criteria: Criteria | None = None,
-) -> Assessment:
-    """Score a trained model on labelled images."""
-    data, examples, _ = read_examples(model, data, model.classes_, model.white, on_error)
-    result = assess(model, examples, data, on_error, criteria)
-    result.method = (
-        "Scored on the given images. That is fair only if the model was not trained on them."
-    )
-    return result
-
-
-def read_examples(
-    reader: Learner | Model,
-    data: Dataset,
-    classes: Array,
-    white: float | None,
-    on_error: OnError | None,
-) -> tuple[Dataset, Examples, list[Fingerprint]]:
-    """The usable part of a set whose classes are already known."""
-    labels = label_numbers(data.labels, classes)
-    kept, inputs, prints, *_ = read_inputs(reader, data.paths, on_error, white)
-    data, labels = data.take(kept), labels[kept]
-    groups = find_groups(prints, labels, data.groups, data.paths)
-    return data, Examples(inputs, labels, groups, classes), prints
+        return self.metrics.as_dict() | about | self.details | patches
 
 
 def assess(
     model: Model,
-    examples: Examples,
     data: Dataset,
+    groups: Array,
     on_error: OnError | None,
-    criteria: Criteria | None = None,
+    criteria: Criteria = Criteria(),  # noqa: B008 (it is frozen)
 ) -> Assessment:
-    """``examples`` hold the images of ``data``, as the model prepares them."""
-    if not isinstance(model, PyramidModel):
-        return Assessment(
-            model, data, scores_of(model, examples, list(model.judge(examples.inputs)))
-        )
-    verdicts: list[Verdict] = []
+    """Run a model on labelled images. ``groups`` numbers the object that each shows."""
+    records, study = dict[int, Prediction](), None
+    numbers = {str(name): index for index, name in enumerate(model.classes_)}
 
     def explanations() -> Iterator[Explanation]:
-        found = model.explanations(
-            examples.inputs, criteria or Criteria(), examples.labels.tolist()
-        )
-        for each in track(found, "Scoring patches", len(examples)):
-            verdicts.append(each.verdict._replace(evidence=each.evidence))
-            yield each
+        labels = [numbers.get(label) for label in data.labels]
+        for index, found, record in explain_all(
+            model, data.paths, labels, criteria, on_error, True
+        ):
+            records[index] = record
+            if labels[index] is not None:
+                yield found
 
-    study, boxes = Study.of(explanations()), [verdict.evidence for verdict in verdicts]
-    return Assessment(
-        model,
-        data,
-        scores_of(model, examples, verdicts),
-        study=study,
-        evidence=boxes,
-        localization=localize(boxes, data.masks, examples.inputs.shapes, on_error),
-    )
+    # Patches that must be run alone take ten times as long, so only explain scores those.
+    is_local = model.has_patches and not isinstance(model.branches[0].backbone, SeesContext)
+    if is_local:
+        explained = explanations()
+        first = next(explained, None)
+        study = first and Study.of(each for part in ([first], explained) for each in part)
+    else:
+        records.update(model.predictions(data.paths, on_error, heat_maps=True))
+    if not records:
+        raise InputError("there is no usable image")
+    kept = list(records)
+    result = assess_records(model, data.take(kept), list(records.values()), groups[kept], on_error)
+    return replace(result, study=study)
 
 
-def scores_of(model: Model, examples: Examples, verdicts: Sequence[Verdict]) -> Metrics:
+def assess_records(
+    model: Model,
+    data: Dataset,
+    records: Sequence[Prediction],
+    groups: Array,
+    on_error: OnError | None,
+) -> Assessment:
+    """Set a model's records of some images beside their labels."""
+    named = [replace(each, path=path) for each, path in zip(records, data.paths, strict=True)]
+    metrics = metrics_of(model, data, named, groups)
+    return Assessment(model, data, named, metrics, localization=localize(data, named, on_error))
+
+
+def metrics_of(
+    model: Model,
+    data: Dataset,
+    records: Sequence[Prediction],
+    groups: Array,
+    classes: Sequence[str] = (),
+) -> Metrics:
+    """Its classes are ``classes``, the model's, the unseen ones, and ``unknown`` if it occurs."""
+    own = [str(name) for name in model.classes_]
+    unseen = unseen_classes(data.labels, own, model.decision.normal)
+    answers = [str(record.label) for record in records]
+    names = list(dict.fromkeys([*classes, *own, *unseen, *{UNKNOWN}.intersection(answers)]))
+    numbers = {name: index for index, name in enumerate(names)}
+    # An image with several kinds of defect is right for any of them.
+    truths = [
+        answer if answer in data.accepted_labels(index) else data.labels[index]
+        for index, answer in enumerate(answers)
+    ]
+    probabilities = np.zeros((len(records), len(names)))
+    probabilities[:, [numbers[name] for name in own]] = [each.probabilities for each in records]
+    normal = model.decision.normal
     return Metrics(
-        [str(name) for name in examples.classes],
-        examples.labels,
-        np.array([verdict.probabilities for verdict in verdicts]),
-        np.array([verdict.choice for verdict in verdicts]),
-        examples.groups,
-        model.policy.normal,
+        names,
+        np.array([numbers[truth] for truth in truths]),
+        probabilities,
+        np.array([numbers[answer] for answer in answers]),
+        groups,
+        None if normal is None else numbers[own[normal]],
+        [numbers[name] for name in unseen],
+        np.array([record.confidence for record in records]),
     )
 
 
-def label_numbers(labels: Sequence[str], classes: Array) -> Array:
-    numbers = {str(name): index for index, name in enumerate(classes)}
-    if unknown := sorted(set(labels) - set(numbers)):
+def unseen_classes(labels: Sequence[str], classes: Sequence[Any], normal: int | None) -> list[str]:
+    """The labels that a model does not learn. They count as defects, so it needs a normal class."""
+    names = [str(name) for name in classes]
+    unseen = sorted(set(labels) - set(names))
+    if unseen and normal is None:
         raise InputError(
-            f"the images to score have the class {unknown[0]!r}, which the model does not learn; "
-            f"its classes are {', '.join(map(repr, numbers))}"
+            f"the images to score have the class {unseen[0]!r}, which the model does not learn; "
+            f"its classes are {', '.join(map(repr, names))}"
         )
-    return np.array([numbers[label] for label in labels])
+    for label in unseen:  # it would turn every good part into a missed defect
+        assert normal is not None
+        if is_normal_name(label) or find_slip([*names, label]):
+            twin = (find_slip([*names, label]) or [names[normal]])[0]
+            raise InputError(
+                f"the images to score have the class {label!r}, and the model has {twin!r}; "
+                "if those are one class, spell them alike"
+            )
+    return unseen

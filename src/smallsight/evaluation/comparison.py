@@ -1,23 +1,16 @@
 """Several models on the same images: their scores, costs, agreement and ensembles."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from smallsight.data.dataset import Dataset
-from smallsight.data.fingerprint import fingerprint
-from smallsight.data.groups import find_groups
-from smallsight.data.images import OnError, map_images
-from smallsight.errors import ImageError, InputError
-from smallsight.evaluation.assessment import label_numbers
 from smallsight.evaluation.metrics import Metrics, difference_p
-from smallsight.models.loading import load
+from smallsight.model.decision import Decision
 from smallsight.pixels import Array
 
 SIGNIFICANT = 0.05
@@ -112,7 +105,14 @@ class Comparison:
         ]
 
     def as_dict(self) -> dict[str, Any]:
-        keys = ("accuracy", "accuracy_interval", "balanced_accuracy", "f1", "auroc")
+        keys: tuple[str, ...] = (
+            "accuracy",
+            "accuracy_interval",
+            "balanced_accuracy",
+            "f1",
+            "auroc",
+        )
+        keys += ("defect_auroc", "miss_rate", "false_reject_rate", "per_class")
         models = [
             {key: value for key, value in vars(each).items() if key != "scores"}
             | {key: value for key, value in each.scores.as_dict().items() if key in keys}
@@ -129,52 +129,10 @@ class Comparison:
         }
 
 
-def compare(files: Sequence[str], data: Dataset, on_error: OnError | None = None) -> Comparison:
-    """Score saved models on the images that all of them can take."""
-    models = [load(file) for file in files]
-    classes = [str(name) for name in models[0].classes_]
-    for file, model in zip(files, models, strict=True):
-        if sorted(map(str, model.classes_)) != sorted(classes):
-            raise InputError(
-                f"{file} and {files[0]} have different classes, and cannot be compared"
-            )
-    labels = label_numbers(data.labels, np.array(classes))
-    prints = dict(map_images(fingerprint, data.paths, "Reading images", on_error))
-    kept, results, times = list(prints), [], []
-    for model in models:
-        paths = [data.paths[index] for index in kept]
-        list(model.stream(model.probabilities, paths[:1], lambda _: None))  # to warm up
-        start = time.perf_counter()
-        results.append(
-            {kept[i]: row for i, row in model.stream(model.probabilities, paths, on_error)}
-        )
-        times.append((time.perf_counter() - start) / max(len(paths), 1))
-        kept = list(results[-1])
-    if not kept:
-        raise ImageError("there is no image that all the models can take")
-    data, labels = data.take(kept), labels[kept]
-    groups, entrants = find_groups([prints[index] for index in kept], labels, data.groups), []
-    for name, file, model, rows, each in zip(
-        _names(files), files, models, results, times, strict=True
-    ):
-        chances = np.array([rows[index] for index in kept])
-        places = np.array([classes.index(str(own)) for own in model.classes_])
-        answers = places[model.policy.decide(chances)]
-        scores = Metrics(classes, labels, chances[:, np.argsort(places)], answers, groups)
-        size = Path(file).stat().st_size
-        entrants.append(Entrant(name, model.describe(), scores, model.training_seconds, each, size))
-    return Comparison(data, entrants)
-
-
 def _ensemble_hits(entrants: Sequence[Entrant]) -> Array:
-    chances = np.mean([each.scores.probabilities for each in entrants], axis=0)
-    return chances.argmax(axis=1) == entrants[0].scores.labels
-
-
-def _names(files: Sequence[str]) -> list[str]:
-    """As short as tells them apart."""
-    paths = [Path(file).absolute() for file in files]
-    for names in ([p.stem for p in paths], [f"{p.parent.name}/{p.name}" for p in paths]):
-        if len(set(names)) == len(names):
-            return names
-    return [f"{number}: {path.stem}" for number, path in enumerate(paths, 1)]
+    first = entrants[0].scores
+    mean = np.mean([each.scores.probabilities for each in entrants], axis=0)
+    decision = Decision({"mean": 1.0}, [0.0] * len(first.classes), first.normal)
+    answers = decision.decide({"mean": np.log(mean + 1e-300)}).index
+    unseen = set.intersection(*(set(each.scores.unseen) for each in entrants))
+    return replace(first, predictions=answers, unseen=list(unseen)).hits

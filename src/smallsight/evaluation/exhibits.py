@@ -10,7 +10,7 @@ from smallsight.data.images import measure
 from smallsight.evaluation.assessment import Assessment
 from smallsight.evaluation.mistakes import PICTURE_SIDE
 from smallsight.explaining.exhibits import Exhibit, exhibit
-from smallsight.models.loading import as_patch_model
+from smallsight.explaining.pyramids import explain_all
 from smallsight.patches.explanation import Criteria
 from smallsight.patches.pyramid import Box
 from smallsight.pixels import Array, shrink_to_fit, to_unit
@@ -28,10 +28,11 @@ def typical_examples(assessment: Assessment, most: int = 12) -> list[Exhibit]:
         if len(members):
             order = np.argsort(abs(drops[members] - np.median(drops[members])), kind="stable")
             chosen += members[order[: max(most // len(study.present), 1)]].tolist()
-    paths: Sequence[str] = [assessment.scored.paths[index] for index in chosen]
-    model, criteria = as_patch_model(assessment.model), Criteria(study.q, study.rule)
-    explained = model.explain_all(paths, study.labels[chosen].tolist(), criteria)
-    return [exhibit(paths[index], explanation) for index, explanation in explained]
+    known = np.flatnonzero(~np.isin(assessment.metrics.labels, assessment.metrics.unseen))
+    paths: Sequence[str] = [assessment.data.paths[index] for index in known[chosen]]
+    model, criteria = assessment.model, Criteria(study.q, study.rule)
+    explained = explain_all(model, paths, study.labels[chosen].tolist(), criteria)
+    return [exhibit(paths[index], explanation) for index, explanation, _ in explained]
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,19 @@ class Finding:
 
 def gallery(assessment: Assessment, each: int = 6) -> dict[str, list[Finding]]:
     """For each predicted class, boxes from the most confident to the least, right or wrong."""
-    scores, found = assessment.scores, dict[str, list[Finding]]()
-    if assessment.study is None or assessment.study.is_dense:
+    scores, found = assessment.metrics, dict[str, list[Finding]]()
+    if assessment.study is not None and assessment.study.is_dense:
         return found
     order = np.argsort(-scores.confidence, kind="stable")
     for label, name in enumerate(scores.classes):
-        flagged = [i for i in order if scores.predictions[i] == label and assessment.evidence[i]]
+        flagged = [
+            i for i in order if scores.predictions[i] == label and assessment.predictions[i].box
+        ]
         for part in np.array_split(flagged, min(len(flagged), each)) if flagged else ():
-            path, box = assessment.scored.paths[part[0]], cast(Box, assessment.evidence[part[0]])
+            path, box = (
+                assessment.data.paths[part[0]],
+                cast(Box, assessment.predictions[part[0]].box),
+            )
             image, truth = measure(path, to_unit), scores.classes[scores.labels[part[0]]]
             views = shrink_to_fit(image, PICTURE_SIDE), image.shape[:2], box, box.crop(image).copy()
             found.setdefault(name, []).append(Finding(path, truth, *views))

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from smallsight.data.images import OnError, measure
+from smallsight.data.dataset import Dataset
+from smallsight.data.images import OnError
 from smallsight.errors import ImageError
-from smallsight.patches.pyramid import Box
-from smallsight.pixels import Array, to_grey
+from smallsight.model.prediction import Prediction
 
 
 @dataclass(frozen=True)
@@ -31,30 +30,21 @@ class Localization:
 
 
 def localize(
-    boxes: Sequence[Box | None], masks: Sequence[str], shapes: Array, on_error: OnError | None
+    data: Dataset, records: Sequence[Prediction], on_error: OnError | None
 ) -> Localization | None:
-    def judge(box: Box, shape: tuple[int, ...], mask: Array) -> tuple[bool, float] | None:
-        if mask.shape[:2] != shape:
-            raise ImageError(f"the mask is not {shape[1]}x{shape[0]} pixels, as its image is")
-        plane = to_grey(mask)
-        marked = plane > plane.max() / 8  # above the specks that compression leaves
-        return (
-            (bool(box.crop(marked).any()), box.width * box.height / marked.size)
-            if marked.any()
-            else None
-        )
-
-    results = []
-    for box, path, shape in zip(boxes, masks, shapes.tolist(), strict=True):
-        if box is None or not path:
+    """Set each flagged image's evidence box beside its mask, boxes or polygons."""
+    hits, areas = [], []
+    for index, record in enumerate(records):
+        if record.box is None or not data.has_outline(index):
             continue
         try:
-            results.append(measure(path, partial(judge, box, tuple(shape))))
+            marked = data.true_mask(index, record.shape)
         except ImageError as error:
             if on_error is None:
                 raise
             on_error(error)
-    if not (known := [each for each in results if each is not None]):
-        return None
-    hits, areas = zip(*known, strict=True)
-    return Localization(len(known), float(np.mean(hits)), float(np.median(areas)))
+            continue
+        if marked is not None and marked.any():
+            hits.append(record.box.crop(marked).any())
+            areas.append(record.box.width * record.box.height / marked.size)
+    return Localization(len(hits), float(np.mean(hits)), float(np.median(areas))) if hits else None

@@ -1,12 +1,14 @@
 """How good a set of predictions is, and how sure one can be of that."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from smallsight.data.labels import UNKNOWN
 from smallsight.pixels import Array
 
 Z_95 = 1.959964  # two-sided
@@ -75,11 +77,29 @@ class ClassScore:
     """None if no image is of the class."""
     f1: float | None
     auroc: float | None
+    miss_rate: float | None = None
+    """For a kind of defect: the share of its images that pass as good."""
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """Predictions beside the truth. ``labels`` index ``classes``; ``groups`` number objects."""
+    """Predictions beside the truth.
+
+    Attributes
+    ----------
+    labels, predictions
+        Shape (images,): indices into ``classes``.
+    probabilities
+        Shape (images, classes).
+    groups
+        Shape (images,): the number of the object that each image shows.
+    normal
+        The index of the class of good parts, or None.
+    unseen
+        The kinds of defect that the model has not learnt. Any rejection of those is right.
+    stated_confidence
+        Shape (images,). By default it is the probability of the prediction.
+    """
 
     classes: list[str]
     labels: Array
@@ -87,10 +107,13 @@ class Metrics:
     predictions: Array
     groups: Array
     normal: int | None = None
+    unseen: Sequence[int] = ()
+    stated_confidence: Array | None = None
 
     @cached_property
     def hits(self) -> Array:
-        return self.predictions == self.labels
+        is_caught = np.isin(self.labels, self.unseen) & (self.predictions != self.normal)
+        return (self.predictions == self.labels) | is_caught
 
     @cached_property
     def confusion(self) -> Array:
@@ -137,6 +160,8 @@ class Metrics:
 
     @property
     def confidence(self) -> Array:
+        if self.stated_confidence is not None:
+            return self.stated_confidence
         return self.probabilities[np.arange(len(self.labels)), self.predictions]
 
     @property
@@ -159,7 +184,7 @@ class Metrics:
     @property
     def defect_auroc(self) -> float | None:
         """Of any defect against the normal class."""
-        return None if self.normal is None else self.per_class[self.normal].auroc
+        return None if self.normal is None else _area(self.curves.get(self.classes[self.normal]))
 
     @property
     def calibration_error(self) -> float:
@@ -170,23 +195,34 @@ class Metrics:
 
     @cached_property
     def curves(self) -> dict[str, tuple[Array, Array]]:
-        """The ROC of each class against the rest, where both are present."""
-        return {
-            name: roc_curve(self.labels == index, self.probabilities[:, index])
-            for index, name in enumerate(self.classes)
-            if 0 < self.confusion[index].sum() < len(self.labels)
-        }
+        """The ROC of each class against the rest; of an unseen defect, against good parts."""
+        curves = {}
+        for index, name in enumerate(self.classes):
+            among, scores = np.ones(len(self.labels), bool), self.probabilities[:, index]
+            if index in self.unseen:
+                among = np.isin(self.labels, [index, self.normal])
+                scores = -self.probabilities[:, self.normal]
+            is_member = self.labels[among] == index
+            if is_member.any() and not is_member.all():
+                curves[name] = roc_curve(is_member, scores[among])
+        return curves
 
     @cached_property
     def per_class(self) -> list[ClassScore]:
+        """``unknown`` is among them only if some image is labelled so."""
         rows = []
         for index, name in enumerate(self.classes):
-            right = int(self.confusion[index, index])
-            true, said = int(self.confusion[index].sum()), int(self.confusion[:, index].sum())
-            curve = self.curves.get(name)
-            auroc = None if curve is None else float(np.trapezoid(curve[1], curve[0]))
-            f1 = _ratio(2 * right, true + said)
-            rows.append(ClassScore(name, true, _ratio(right, said), _ratio(right, true), f1, auroc))
+            is_member = self.labels == index
+            true, said = int(is_member.sum()), int(self.confusion[:, index].sum())
+            if name == UNKNOWN and not true:
+                continue
+            right, miss_rate = int(self.hits[is_member].sum()), None
+            if self.normal not in (None, index):
+                miss_rate = _ratio(int(self.confusion[index, self.normal]), true)
+            precision, recall = _ratio(right, said), _ratio(right, true)
+            f1 = None if index in self.unseen else _ratio(2 * right, true + said)
+            auroc = _area(self.curves.get(name))
+            rows.append(ClassScore(name, true, precision, recall, f1, auroc, miss_rate))
         return rows
 
     @property
@@ -234,6 +270,10 @@ class Metrics:
             "defect_auroc": self.defect_auroc,
             **{name: vars(rate) for name, rate in self.line_rates.items()},
         }
+
+
+def _area(curve: tuple[Array, Array] | None) -> float | None:
+    return None if curve is None else float(np.trapezoid(curve[1], curve[0]))
 
 
 def _ratio(part: int, whole: int) -> float | None:

@@ -29,12 +29,12 @@ class Mistake:
 
 def worst_mistakes(assessment: Assessment, count: int = 12) -> list[Mistake]:
     """The most confident wrong answers, with one image for each object."""
-    scores = assessment.scores
+    scores = assessment.metrics
     confidence = scores.confidence
     wrong = np.flatnonzero(~scores.hits)
     wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
     chosen = wrong[np.sort(np.unique(scores.groups[wrong], return_index=True)[1])][:count]
-    paths = [assessment.scored.paths[index] for index in chosen]
+    paths = [assessment.data.paths[index] for index in chosen]
     return [
         Mistake(
             paths[place],

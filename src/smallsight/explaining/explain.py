@@ -1,5 +1,6 @@
 """Explaining images with any model."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -105,7 +106,7 @@ def explain(
         return _explain_set(explainer, image, match or {})
 
     def with_pictures(pixels: Array) -> Explanation:
-        found = explainer.explain(pixels)
+        found = explainer.explain(pixels, is_file=isinstance(image, str | os.PathLike))
         found.exhibit = exhibit(pixels, found)
         return found
 

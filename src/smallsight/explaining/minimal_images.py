@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from smallsight.adapters.class_names import class_indices
-from smallsight.adapters.ours import OurModel, as_whole
 from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.dataset import Dataset
 from smallsight.data.images import OnError, map_images
 from smallsight.errors import InputError
+from smallsight.model.model import Model, as_whole
 from smallsight.patches.recognizability import patch_confidence
 from smallsight.pixels import Array, resize
 from smallsight.progress import track
@@ -45,7 +45,7 @@ class Drops:
 
 
 def minimal_image_drops(
-    model: OurModel | WholeImageModel,
+    model: Model | WholeImageModel,
     data: Dataset,
     meanings: Mapping[str, Sequence[str]],
     on_error: OnError | None = None,
@@ -66,7 +66,7 @@ def minimal_image_drops(
     for folder, names in meanings.items():
         indices = class_indices(classes, list(names))
         judge: Callable[[list[Array]], Array] = partial(_by_whole, whole, indices)
-        if getattr(model, "is_dense", False):
+        if not isinstance(model, WholeImageModel) and model.has_patches and model.smallest_side > 1:
             judge = partial(_by_size, model, indices)
         paths = [path for path, own in zip(data.paths, data.labels, strict=True) if own == folder]
         images = [image for _, image in map_images(whole.read, paths, "Reading images", on_error)]
@@ -95,10 +95,11 @@ def _by_whole(model: WholeImageModel, indices: list[int], crops: list[Array]) ->
 
 def _by_size(model: Any, indices: list[int], crops: list[Array]) -> Array:
     """Shape (crops, sizes): each crop as the one patch of each size's network."""
-    levels = zip(model.as_patches(crops), model.metadata.false_scores, strict=True)
-    return np.column_stack(
-        [
-            sum(patch_confidence(scores, index, false) for index in indices)
-            for scores, false in levels
-        ]
-    ).clip(0, 1)
+    network, head = model.branches[0].backbone, model.branches[0].heads["patch"]
+    columns = []
+    for level, size in enumerate(network.sizes):
+        (raw,) = network.read([resize(crop, size, size) for crop in crops], [size])
+        scores = head.slopes[level] * raw[:, 0, 0] + head.offsets[level]
+        false_scores = model.false_scores[level]
+        columns.append(sum(patch_confidence(scores, index, false_scores) for index in indices))
+    return np.column_stack(columns).clip(0, 1)

@@ -44,6 +44,19 @@ def pooled_features(image: Array, grey: bool = False) -> Array:
     return features.ravel()
 
 
+def feature_names() -> list[str]:
+    """For each feature: its channel, window size, map and statistic."""
+    maps = ("boxes", "fine_boxes", "box_gap", "mean", "lean", "down", "across", "diagonal")
+    channels = {"grey": range(LEVELS), "red": range(1, LEVELS), "blue": range(1, LEVELS)}
+    return [
+        f"{channel}_{2 << level}_{name}_{statistic.replace(' ', '_')}"
+        for channel, levels in channels.items()
+        for level in levels
+        for name in maps
+        for statistic in STATISTICS
+    ]
+
+
 @compiled
 def _describe_colour(image: Array, scale: float, grey: bool, features: Array) -> None:
     brightness, red, blue, coloured = _split_colour(image, scale)

@@ -1,6 +1,7 @@
 """From the scores of patches to the scores of an image (patch paper, section III-D).
 
-The softmax comes after these (section III-E). Both give the same winner.
+The softmax comes after these (section III-E). Both give the same winner. Each takes scores of
+shape (rows, columns, classes), gives shape (classes,), and can be traced to ONNX.
 """
 
 from smallsight.pixels import Array
@@ -13,7 +14,8 @@ def category_independent(scores: Array) -> Array:
 
 def winner_directed(scores: Array) -> Array:
     """Equation 4: all the scores of the one patch that has the highest."""
-    return scores.reshape(-1, scores.shape[-1])[scores.argmax() // scores.shape[-1]]
+    patches = scores.reshape(-1, scores.shape[-1])
+    return patches[patches.max(axis=1).argmax(axis=0)]
 
 
 AGGREGATIONS = {"independent": category_independent, "winner": winner_directed}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from smallsight.data.labels import UNKNOWN
 from smallsight.errors import InputError, require_choice
 from smallsight.patches import recognizability
 from smallsight.patches.aggregation import AGGREGATIONS
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
     from smallsight.explaining.exhibits import Exhibit
 
-SMALL_SHARE = 1 / 10
-
 
 @dataclass(frozen=True)
 class PyramidMetadata:
@@ -38,11 +37,15 @@ class PyramidMetadata:
 
 
 class Verdict(NamedTuple):
-    """A model's answer for one image: ``choice`` indexes the class."""
+    """A model's answer for one image: ``choice`` indexes the class.
+
+    ``reason`` says why the image is unknown, if it is.
+    """
 
     probabilities: Array
     choice: int
     evidence: Box | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,16 @@ class Explanation:
         predicted = self.verdict.choice
         self.index = predicted if index is None else index
         self.label, self.predicted = metadata.classes[self.index], metadata.classes[predicted]
+        self.name_unknown(index is None)
         self.confidence = self.probabilities[:, self.index]
         self.right = self.image_scores.argmax(axis=1) == self.index
         self.is_normal = self.index == metadata.normal
+
+    def name_unknown(self, explains_the_answer: bool) -> None:
+        """Where the verdict has a reason, the answer is ``unknown``, as ``predict`` says."""
+        if self.verdict.reason is not None:
+            self.predicted = UNKNOWN
+            self.label = UNKNOWN if explains_the_answer else self.label
 
     def __repr__(self) -> str:
         return f"Explanation(label={self.label!r}, mrp={self.mrp}, {len(self.cmircs)} cMIRCs)"
@@ -129,6 +139,8 @@ class Explanation:
         """Why there is no MRP, where there is none."""
         if self._minimal is not None:
             return None
+        if self.label == UNKNOWN and self.verdict.reason:
+            return f"no MRP: {self.verdict.reason}"
         if self.is_normal:
             return f"no MRP: '{self.label}' is the normal class, which needs no evidence"
         if self.index == self.verdict.choice:
@@ -148,21 +160,8 @@ class Explanation:
 
     @property
     def evidence(self) -> Box | None:
-        """Where to look for the predicted class; None for a normal image.
-
-        That is the best patch of the size that decides. Where it covers over a tenth of the
-        image, it is the largest that does not, as long as that is still recognizable.
-        """
-        label = self.verdict.choice
-        if label == self.metadata.normal:
-            return None
-        minimal = minimal_level(self.image_scores.argmax(axis=1) == label, "stable")
-        area = self.pyramid[0].rows[-1, 1] * self.pyramid[0].columns[-1, 1]
-        for level in self.pyramid[-1 if minimal is None else minimal :][::-1]:
-            box = level.best_box(label, self.verdict.probabilities[label])
-            if box.width * box.height <= SMALL_SHARE * area:
-                break
-        return box
+        """The box that ``predict`` prints; None for a good part."""
+        return self.verdict.evidence
 
     def best_patch(self, size: int) -> Box:
         """The patch with the highest score, and the image's confidence at that size."""

@@ -61,13 +61,9 @@ class Level:
         (top, bottom), (left, right) = self.rows[row].tolist(), self.columns[column].tolist()
         return left, top, right - left, bottom - top
 
-    def best_only(self) -> "Level":
-        """Just the rows and columns that hold some class's best patch."""
-        best = self.scores.reshape(-1, self.scores.shape[2]).argmax(axis=0)
-        rows, columns = map(np.unique, np.divmod(best, self.scores.shape[1]))
-        return Level(
-            self.size, self.scores[rows][:, columns], self.rows[rows], self.columns[columns]
-        )
+    def shifted(self, left: int, top: int) -> "Level":
+        """The same patches, in an image of which this level's is a part with that corner."""
+        return Level(self.size, self.scores, self.rows + top, self.columns + left)
 
     def best_box(self, label: int, confidence: float) -> Box:
         """The patch with the highest score for a class."""

@@ -93,3 +93,11 @@ def find_mircs(evaluator: CropEvaluator, finest: int) -> tuple[list[Node], bool]
                 seen.add(each.crop)
                 heapq.heappush(waiting, (depth - 1, -each.answer.odds, len(seen), each))
     return sorted(mircs, key=lambda node: (node.samples, -node.answer.odds)), not waiting
+
+
+def move_crops(mircs: list[Node], left: int, top: int) -> None:
+    """Shift these MIRCs, their ancestors and their descendants to another origin."""
+    ancestors = {node for mirc in mircs for node in mirc.lineage}
+    children = {child for parent in ancestors for child in parent.descendants}
+    for node in ancestors | children:
+        node.crop = node.crop._replace(left=node.crop.left + left, top=node.crop.top + top)

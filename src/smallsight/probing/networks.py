@@ -114,6 +114,9 @@ def _for_pixels(sample: Sample, preprocessing: Preprocessing, saved: SavedCNN | 
 
     def prepare(image: Array) -> Array:
         pixels = sample.pixels(image, saved.white if saved else None)
+        if saved and saved.region:
+            pixels = saved.region.cut(np.atleast_3d(pixels))
+            pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
         if saved and saved.grey:
             pixels = to_grey(to_unit(pixels))
         return preprocessing(pixels)

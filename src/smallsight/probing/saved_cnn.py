@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from smallsight.data.depth import INTEGERS
 from smallsight.data.preprocessing import Preprocessing
+from smallsight.data.region import Region
 from smallsight.errors import InputError
-from smallsight.models.base import Model
-from smallsight.models.loading import load
+from smallsight.model.loading import load
+from smallsight.model.model import Model
 
 
 class SavedCNN(NamedTuple):
@@ -23,12 +25,15 @@ class SavedCNN(NamedTuple):
         Whether colour was removed first.
     white
         The white level of its 16-bit training images, if it had any.
+    region
+        The part of each image that it sees, if not all.
     """
 
     module: Any
     preprocessing: Preprocessing
     grey: bool
     white: float | None
+    region: Region | None
 
 
 def saved_cnn(network: Any) -> SavedCNN | None:
@@ -40,5 +45,7 @@ def saved_cnn(network: Any) -> SavedCNN | None:
         return None
     if model.kind != "cnn":
         raise InputError(f"a {model.kind} model has no layers to probe; train a --method cnn")
-    cnn: Any = model
-    return SavedCNN(cnn.scorer.network, cnn.preprocessing, cnn.grey, cnn.white)
+    cnn: Any = model.branches[0].backbone
+    levels = model.preprocessing.white
+    white = levels.given or levels.by_type.get(INTEGERS)
+    return SavedCNN(cnn.network, cnn.preprocessing, cnn.grey, white, model.preprocessing.region)

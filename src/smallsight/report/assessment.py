@@ -1,15 +1,14 @@
 """The report of a training or an evaluation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from smallsight.evaluation.assessment import Assessment
-from smallsight.evaluation.exhibits import Finding
+from smallsight.evaluation.exhibits import Finding, gallery, typical_examples
 from smallsight.evaluation.metrics import Metrics
-from smallsight.evaluation.mistakes import Mistake
-from smallsight.explaining.exhibits import Exhibit
+from smallsight.evaluation.mistakes import Mistake, worst_mistakes
 from smallsight.outputs import PathLike
 from smallsight.patches.study import Study
 from smallsight.plots import pictures
@@ -21,29 +20,26 @@ from smallsight.report.page import short_names, write_page
 MOST_CURVES = 10
 
 
-def write_report(
-    path: PathLike,
-    assessment: Assessment,
-    mistakes: Sequence[Mistake],
-    examples: Sequence[Exhibit],
-    gallery: Mapping[str, Sequence[Finding]],
-    credit: str = "",
-) -> None:
-    names = dict(zip(assessment.scored.paths, short_names(assessment.scored.paths), strict=True))
+def write_report(path: PathLike, assessment: Assessment, credit: str = "") -> None:
+    mistakes, examples = worst_mistakes(assessment), typical_examples(assessment)
+    names = dict(zip(assessment.data.paths, short_names(assessment.data.paths), strict=True))
     with chart_style():
-        roc = chart_url(roc_chart(assessment.scores)) if assessment.scores.curves else None
+        roc = chart_url(roc_chart(assessment.metrics)) if assessment.metrics.curves else None
         charts = _study_charts(assessment.study) if assessment.study else []
     write_page(
         path,
         "assessment.html",
         assessment=assessment,
-        scores=assessment.scores,
+        scores=assessment.metrics,
         roc=roc,
         mistakes=[_card(mistake, names[mistake.path]) for mistake in mistakes],
         scale=pictures.dimension_scale_url(),
         dimension_range=pictures.DIMENSION_RANGE,
         examples=[card(each, number) for number, each in enumerate(examples)],
-        gallery={label: [_finding(each, names) for each in row] for label, row in gallery.items()},
+        gallery={
+            label: [_finding(each, names) for each in row]
+            for label, row in gallery(assessment).items()
+        },
         study_charts=charts,
         credit=credit,
     )

@@ -1,0 +1,157 @@
+"""A frozen DINOv2's patch tokens, as a backbone. It runs on ONNX Runtime, without torch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from smallsight.backbones import views
+from smallsight.backbones.base import Backbone, FeatureGrid, brightness
+from smallsight.backbones.dinov2_graph import PATCH, patch_tokens
+from smallsight.graph.builder import Graph
+from smallsight.graph.runtime import computed_once, in_chunks, open_session
+from smallsight.parts import Tensors
+from smallsight.patches.geometry import Lattice, Scatter
+from smallsight.pixels import Array, resize, to_planes
+
+BLOCK_WEIGHTS = {3: 1.0, 6: 1.0, 9: 0.7, 12: 1.4}
+"""The blocks whose tokens are used, and their lengths. Early ones see texture, late ones parts."""
+TOKENS_AT_ONCE = 4096  # bounds the memory for the transformer's inner layers
+WIDE_BOX_FROM = 250  # tokens; from so many, a box of 5 x 5 is at most a tenth of the image
+CROP_TOKENS = (2, 4, 8, 16)  # along a side of the patches that are scored alone
+CROP_REGION = 20  # tokens along a side of the region that those cover; time grows with its square
+
+
+@dataclass(frozen=True, eq=False)
+class DinoBackbone(Backbone):
+    """One cell for each token of the image's ``views``. A token depends on its whole view.
+
+    Attributes
+    ----------
+    weights
+        From ``dinov2_weights.convert``, with filters for ``channels`` channels: 1 or 3.
+    least_zoom, most_zoom
+        The range of scales at which the training images were seen.
+    relief
+        What ``views.windows`` needs. Without it there is only the overview.
+    projection
+        A ``mean`` and principal ``axes`` that shorten the tokens. The last feature is then the
+        length of what the axes leave out. Without it the tokens stay whole.
+    """
+
+    weights: Tensors
+    channels: int
+    least_zoom: float
+    most_zoom: float
+    relief: Tensors = field(default_factory=dict)
+    projection: Tensors = field(default_factory=dict)
+    batch_size = 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in vars(self).items() if not name.startswith("_")}
+
+    def describe(self) -> str:
+        colour = "grey" if self.channels == 1 else "colour"
+        return f"DINOv2 patch tokens in {colour}" + ", with windows at full size" * bool(
+            self.relief
+        )
+
+    def prepare(self, image: Array) -> Array:
+        return to_planes(image, self.channels).transpose(2, 0, 1)[None]
+
+    def extract(self, prepared: Sequence[Array], every_size: bool) -> Iterator[list[FeatureGrid]]:
+        for planes in prepared:
+            found = self._view_session.run(None, {"planes": np.ascontiguousarray(planes)})
+            seen = [views.View(*found[at : at + 3]) for at in range(0, len(found), 3)]
+            yield [_grid(seen, [self._run(view.images) for view in seen], np.array(planes.shape))]
+
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
+        seen = self._views(graph, brightness(planes) if self.channels == 1 else planes)
+        return [_grid(seen, [self._tokens(graph, view.images) for view in seen], planes.shape)]
+
+    def crop_features(
+        self, image: Array, around: Array
+    ) -> Iterator[tuple[Lattice, FeatureGrid] | None]:
+        """Each crop is cut out first, and then resized to the scale of the cell that it is near."""
+        planes, (left, top, right, bottom) = to_planes(image, self.channels), around
+        token_side = np.sqrt((right - left) * (bottom - top))
+        for tokens in CROP_TOKENS:
+            size = max(round(tokens * token_side), tokens // 2)
+            if size >= max(image.shape[:2]):
+                yield None
+                continue
+            reach = round(CROP_REGION * token_side)
+            rows = _crop_spans((top + bottom) / 2, size, reach, image.shape[0])
+            columns = _crop_spans((left + right) / 2, size, reach, image.shape[1])
+            extents = (np.ptp(spans[0]) for spans in (rows, columns))
+            shape = [PATCH * max(round(tokens * extent / size), 1) for extent in extents]
+            crops = [
+                np.atleast_3d(resize(np.ascontiguousarray(planes[a:b, c:d]), *shape))
+                for a, b in rows
+                for c, d in columns
+            ]
+            batch = np.ascontiguousarray(np.stack(crops).transpose(0, 3, 1, 2))
+            yield Lattice(size, rows, columns), FeatureGrid(self._run(batch))
+
+    def _views(self, graph: Graph, planes: Any) -> list[views.View]:
+        overview = views.overview(graph, planes, self.least_zoom, self.most_zoom)
+        return [overview, views.windows(graph, planes, self.relief)] if self.relief else [overview]
+
+    def _tokens(self, graph: Graph, images: Any) -> Any:
+        """Shape (images, tokens, features)."""
+        by_block = patch_tokens(graph, images, self.weights, list(BLOCK_WEIGHTS))
+        scaled = [
+            graph.LpNormalization(tokens, axis=-1) * length
+            for tokens, length in zip(by_block, BLOCK_WEIGHTS.values(), strict=True)
+        ]
+        tokens = np.concatenate(scaled, axis=2)
+        return project(tokens, self.projection) if self.projection else tokens
+
+    def _run(self, images: Array) -> Array:
+        at_once = max(TOKENS_AT_ONCE * PATCH**2 // (images.shape[2] * images.shape[3]), 1)
+        return in_chunks(lambda x: self._token_session.run(None, {"images": x})[0], images, at_once)
+
+    @computed_once
+    def _view_session(self) -> Any:
+        graph = Graph()
+        planes = graph.input("planes", [1, self.channels, "height", "width"])
+        for number, view in enumerate(self._views(graph, planes)):
+            for name, value in view._asdict().items():
+                graph.output(f"{name}{number}", value)
+        return open_session(graph.serialize())
+
+    @computed_once
+    def _token_session(self) -> Any:
+        graph = Graph()
+        images = graph.input("images", ["count", self.channels, "height", "width"])
+        graph.output("tokens", self._tokens(graph, images))
+        return open_session(graph.serialize())
+
+
+def project(tokens: Array, projection: Tensors) -> Array:
+    """Principal components, and then the length of what they leave out. This can be traced."""
+    centred = tokens - projection["mean"]
+    components = centred @ projection["axes"]
+    whole = (centred * centred).sum(axis=-1, keepdims=True)
+    kept = (components * components).sum(axis=-1, keepdims=True)
+    return np.concatenate([components, np.sqrt(np.maximum(whole - kept, 0))], axis=-1)
+
+
+def _grid(seen: Sequence[views.View], tokens: Sequence[Array], planes_shape: Array) -> FeatureGrid:
+    """The tokens of all views as the cells of one image. This can be traced."""
+    cells = np.concatenate([each.reshape(1, -1, each.shape[-1]) for each in tokens], axis=1)
+    centres = np.concatenate([view.centres for view in seen])
+    sides = np.concatenate([view.sides for view in seen])
+    reach = np.where(seen[0].centres.shape[0] >= WIDE_BOX_FROM, np.float32(5), np.float32(3))
+    return FeatureGrid(cells, Scatter(centres, sides, reach, planes_shape[[3, 2]].astype("f4")))
+
+
+def _crop_spans(centre: float, size: int, reach: int, length: int) -> Array:
+    """Crops that overlap by half, over ``reach`` pixels around a centre: shape (crops, 2)."""
+    # An image that is a little longer than the reach is worth covering whole.
+    size, reach = min(size, length), length if length <= 1.25 * reach else reach
+    first = int(np.clip(centre - reach / 2, 0, length - reach))
+    count = int(np.ceil(2 * (reach - size) / size - 0.25)) + 1 if reach > size else 1
+    starts = np.linspace(first, first + reach - size, max(count, 1 + (reach > size)))
+    return np.rint(starts).astype(int)[:, None] + (0, size)

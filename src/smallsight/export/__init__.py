@@ -1,1 +1,0 @@
-"""Models as ONNX files, which run without this package."""

@@ -1,0 +1,1 @@
+"""Writing ONNX graphs, operator by operator or by tracing NumPy code."""

@@ -1,0 +1,123 @@
+"""From a learner's branches to a whole model: its calibration, threshold and limits."""
+
+import time
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+
+import smallsight
+from smallsight.backbones.fractal import FractalBackbone
+from smallsight.errors import InputError
+from smallsight.learners import frame_limits
+from smallsight.learners.base import Fit, Learner, without_cells
+from smallsight.learners.examples import Examples
+from smallsight.learners.frame_limits import FrameFit, fit_frames
+from smallsight.learners.options import Options
+from smallsight.model.branch import Branch
+from smallsight.model.decision import Decision
+from smallsight.model.model import Frame, Model
+from smallsight.model.prediction import Prediction
+from smallsight.model.thresholds import FALSE_REJECT, HeldOutScores, Target
+from smallsight.pixels import Array
+
+FEW_DEFECTS = 30
+"""With fewer distinct ones, their share says little about the line, and others are yet to come."""
+DEFAULT_TARGET = Target(FALSE_REJECT, 0.05)
+MOST_HELD_OUT = 200_000  # scores that a model keeps, at 9 bytes each
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model, and what is known of it from its training."""
+
+    model: Model
+    examples: Examples
+    fit: Fit
+    frames: FrameFit
+    options: Options
+
+    def out_of_fold(self, heat_maps: bool = False) -> list[Prediction]:
+        """A record of every example, for a learner that cross-validates.
+
+        Its scores are from heads that never saw it. Its calibration, threshold and limits are set
+        again on the other folds' scores alone.
+        """
+        examples, folds = self.examples, self.examples.folds(self.options.seed)
+        scores = self.fit.scores | without_cells(
+            {frame_limits.HEAD: self.frames.scores}, len(folds)
+        )
+        shapes = zip(examples.frame_shapes.tolist(), examples.shapes.tolist(), strict=True)
+        frames = [Frame(tuple(outer), tuple(inner)) for outer, inner in shapes]
+        records: dict[int, Prediction] = {}
+        for fold in np.unique(folds):
+            own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+            decision, _ = _decide(self.fit, others, examples.take(others), self.options.target)
+            decision = replace(decision, limits=self.frames.limits(others))
+            model = replace(self.model, decision=decision)
+            found = model.records(scores.take(own), [frames[index] for index in own], heat_maps)
+            records.update(zip(own.tolist(), found, strict=True))
+        return [records[index] for index in range(len(examples))]
+
+
+def fit_model(learner: Learner, examples: Examples, options: Options, started: float) -> Trained:
+    """Train a model. Too little data for the target rate is refused before the work starts.
+
+    ``started`` is ``time.perf_counter()`` from before the images were read.
+    """
+    target = options.target
+    if target is not None and examples.normal is None:
+        raise InputError(f"a {target.kind} rate needs a normal class; name it with --normal")
+    if target is not None:
+        target.require_enough(examples.objects(examples.is_defective == target.concerns_defects))
+    fit = learner.fit(examples)
+    rows = np.arange(fit.held.sum())
+    decision, held_out = _decide(fit, rows, examples.take(fit.held), target)
+    frames = fit_frames(examples, options.seed)
+    false_scores = fit.false_scores and fit.false_scores(decision)
+    history = {
+        "training_seconds": round(time.perf_counter() - started, 1),
+        "trained_on": date.today().isoformat(),
+        "version": smallsight.__version__,
+    }
+    model = Model(
+        fit.kind,
+        examples.classes,
+        examples.preprocessing,
+        _with_frame_check(fit.branches, frames, examples.grey),
+        replace(decision, limits=frames.limits()),
+        false_scores,
+        held_out,
+        history,
+    )
+    return Trained(model, examples, fit, frames, options)
+
+
+def _decide(
+    fit: Fit, rows: Array, examples: Examples, target: Target | None
+) -> tuple[Decision, HeldOutScores | None]:
+    """Calibrate, and set the threshold, on these rows of the held-out scores."""
+    scores = fit.scores.take(rows).images
+    decision = fit.calibrate(scores, examples)
+    if examples.normal is None or not len(examples):
+        return decision, None
+    odds = decision.defect_odds(decision.logits(scores))
+    kept = slice(None, None, len(examples) // MOST_HELD_OUT + 1)
+    columns = odds.astype(np.float32), examples.is_defective, examples.groups.astype(np.int32)
+    held_out = HeldOutScores(*(column[kept] for column in columns))
+    if target is not None and held_out.objects(target.concerns_defects):
+        return replace(decision, threshold=target.threshold(held_out)), held_out
+    if decision.anomaly_head is not None and held_out.objects(defective=True) < FEW_DEFECTS:
+        threshold = DEFAULT_TARGET.threshold(held_out, use_gap=False)
+        return replace(decision, threshold=threshold), held_out
+    return decision, held_out
+
+
+def _with_frame_check(
+    branches: tuple[Branch, ...], frames: FrameFit, grey: bool
+) -> tuple[Branch, ...]:
+    """The check joins the fractal branch, where there is one, so that its features serve both."""
+    backbone, heads = FractalBackbone(grey), {frame_limits.HEAD: frames.head}
+    shared = [branch.heads for branch in branches if branch.backbone == backbone]
+    others = [branch for branch in branches if branch.backbone != backbone]
+    return (*others, Branch(backbone, {**(shared[0] if shared else {}), **heads}))

@@ -1,0 +1,176 @@
+"""The default model: one design for good parts alone, for a few defects and for many.
+
+A frozen DINOv2 turns each image into patch tokens. A memory of good parts' tokens finds whatever
+is new. As defects are labelled, classifying heads join in: a multiple-instance head on the tokens,
+and kernel ridge regression on their mean and on the fractal features.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from smallsight.backbones.dinov2 import CROP_TOKENS
+from smallsight.backbones.dinov2_weights import find_weights, read_weights
+from smallsight.errors import InputError
+from smallsight.heads.base import Head
+from smallsight.heads.kernel_ridge import fit_kernel_ridge
+from smallsight.heads.memory_bank import fit_memory_bank
+from smallsight.learners.base import Fit, without_cells
+from smallsight.learners.examples import Examples
+from smallsight.learners.fractal import FractalLearner
+from smallsight.learners.fusion import MEMORY, fuse
+from smallsight.learners.multiple_instance import fit_multiple_instance
+from smallsight.learners.options import Options
+from smallsight.learners.tokens import Tokens, compute_tokens
+from smallsight.model.branch import BatchScores, Branch
+from smallsight.model.decision import Decision
+from smallsight.model.patch_scores import crop_levels
+from smallsight.parallel import ordered_map
+from smallsight.parts import Tensors
+from smallsight.patches.recognizability import expected_false_scores
+from smallsight.pixels import Array
+from smallsight.progress import track
+
+LOCAL, MEAN = "patches", "mean-token"
+FEWEST_GOOD = 5  # objects; one for each fold
+FEWEST_DEFECTS = 2  # objects; one to learn from while the other is scored
+WHOLE_IMAGE_HEADS_FROM = 15  # defects; with fewer, those heads learn the parts and not the defects
+MEMORY_SAMPLE = 32_000_000  # values of the cells that a memory is fitted to
+USUAL_EPOCHS = 16
+FEWEST_STEPS, MOST_STEPS = 200, 1500  # of the multiple-instance head; it gets one for each image
+BASELINE_IMAGES, BASELINE_DEVIATIONS = 12, 2.0
+"""A crop is recognizable where it beats the best crop of a good part by so many deviations."""
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """A head that has learnt from all the examples, and for each fold one that has not seen it."""
+
+    head: Head
+    by_fold: list[Head]
+
+
+@dataclass(frozen=True)
+class InspectionLearner:
+    options: Options
+    weights: Tensors = field(init=False, repr=False)
+    cross_validates = True
+
+    def __post_init__(self) -> None:  # so that missing weights are reported before any other work
+        object.__setattr__(self, "weights", read_weights(find_weights(self.options.weights)))
+
+    def fit(self, examples: Examples) -> Fit:
+        good, defects = (examples.objects(examples.is_defective == x) for x in (False, True))
+        if defects < FEWEST_DEFECTS and good < FEWEST_GOOD:
+            raise InputError(
+                f"the images show {good} distinct good part(s), and it takes {FEWEST_GOOD} to "
+                "learn how they vary; 20 are better"
+            )
+        # The cores are better spent on several images or heads than on one matrix product.
+        with threadpool_limits(1, "blas"):
+            return self._fit(examples, good, defects)
+
+    def _fit(self, examples: Examples, good: int, defects: int) -> Fit:
+        seed, folds = self.options.seed, examples.folds(self.options.seed)
+        tokens = compute_tokens(self.weights, examples, seed)
+        jobs: dict[str, Callable[[], CrossFitted]] = {}
+        if defects >= FEWEST_DEFECTS:
+            jobs[LOCAL] = partial(self._multiple_instance, tokens, examples, folds)
+        if good >= FEWEST_GOOD:
+            jobs[MEMORY] = partial(_memory, tokens, examples, folds, seed)
+        results = track(ordered_map(lambda job: job(), jobs.values()), "Learning", len(jobs))
+        fitted = dict(zip(jobs, results, strict=True))
+        by_fold = [
+            Branch(tokens.backbone, {name: each.by_fold[fold] for name, each in fitted.items()})
+            for fold in range(folds.max() + 1)
+        ]
+
+        def score(index: int) -> BatchScores:
+            return by_fold[folds[index]].apply_heads([tokens.grid(index)])
+
+        indices = range(len(examples))
+        each_image = track(ordered_map(score, indices), "Cross-validating", len(indices))
+        scores = BatchScores.concatenate(list(each_image))
+        heads = {name: each.head for name, each in fitted.items()}
+        other_branches: tuple[Branch, ...] = ()
+        if defects >= WHOLE_IMAGE_HEADS_FROM or examples.normal is None:
+            means = np.stack(list(ordered_map(lambda x: x.astype("f4").mean(axis=0), tokens.cells)))
+            classes = len(examples.classes)
+            heads[MEAN], mean_scores = fit_kernel_ridge(
+                means, examples.labels, classes, folds, seed
+            )
+            fractal = FractalLearner(self.options).fit(examples)
+            scores = scores | without_cells({MEAN: mean_scores}, len(examples)) | fractal.scores
+            other_branches = fractal.branches
+        return Fit(
+            "inspection",
+            (Branch(tokens.backbone, heads), *other_branches),
+            np.ones(len(examples), bool),
+            scores,
+            fuse,
+            partial(_false_scores, examples, [by_fold[fold] for fold in folds], scores, seed),
+        )
+
+    def _multiple_instance(self, tokens: Tokens, examples: Examples, folds: Array) -> CrossFitted:
+        effort = (self.options.epochs or USUAL_EPOCHS) / USUAL_EPOCHS
+        shown = min(len(examples), 10 * int(examples.is_defective.sum()))
+        steps = int(np.clip(2 * shown, FEWEST_STEPS, MOST_STEPS) * effort) + 1
+        about = len(examples.classes), examples.normal, steps, self.options.seed
+        head = fit_multiple_instance(tokens.cells, examples.labels, folds, *about)
+        return CrossFitted(head, [head.member(fold) for fold in range(folds.max() + 1)])
+
+
+def _memory(tokens: Tokens, examples: Examples, folds: Array, seed: int) -> CrossFitted:
+    random = np.random.default_rng(seed)
+    most_cells = MEMORY_SAMPLE // tokens.cells[0].shape[1]
+    good = random.permutation(np.flatnonzero(~examples.is_defective))[: most_cells // 16]
+    samples = []
+    for index in good:
+        cells = tokens.cells[index]
+        samples.append(cells[random.permutation(len(cells))[: most_cells // len(good)]])
+    images = np.repeat(good, [len(each) for each in samples])
+    cells = np.concatenate(samples).astype(np.float32)
+    objects = np.unique(examples.groups[images], return_inverse=True)[1]
+    by_fold: list[Head] = []
+    for fold in range(folds.max() + 1):
+        shown = folds[images] != fold
+        by_fold.append(fit_memory_bank(cells[shown], objects[shown], random))
+    return CrossFitted(fit_memory_bank(cells, objects, random), by_fold)
+
+
+def _false_scores(
+    examples: Examples, branches: list[Branch], scores: BatchScores, seed: int, decision: Decision
+) -> Array:
+    """What the best crop of each size scores for a class in images that are not of that class.
+
+    These are the patch paper's expected false scores: shape (sizes, classes). With a normal class
+    they are taken on good parts, and the normal class's is the baseline that a defect must beat.
+    ``branches`` has, for each example, heads that never saw it.
+    """
+    normal, classes = examples.normal, len(examples.classes)
+    order = np.random.default_rng(seed).permutation(len(examples))
+    order = order if normal is None else order[~examples.is_defective[order]]
+    chosen = order[: int(np.clip(len(order) // 5, 3, BASELINE_IMAGES))]
+
+    def best_scores(image: Array, index: int) -> list[Array | None]:
+        levels = crop_levels(branches[index], decision, image, scores.take([index]))
+        return [level and level.scores.max(axis=(0, 1)) for level in levels]
+
+    images = list(examples.take(chosen).map(np.asarray, "Reading images"))
+    each_image = ordered_map(lambda pair: best_scores(*pair), zip(images, chosen, strict=True))
+    found = list(track(each_image, "Scoring crops", len(chosen)))
+    result = np.zeros((len(CROP_TOKENS), classes), np.float32)
+    for size in range(len(CROP_TOKENS)):
+        has_size = [place for place, own in enumerate(found) if own[size] is not None]
+        if not has_size:
+            result[size] = result[size - 1]
+            continue
+        best = np.array([found[place][size] for place in has_size])
+        result[size] = expected_false_scores(best[:, None], examples.labels[chosen[has_size]])[0]
+        if normal is not None:
+            worst = np.delete(best, normal, axis=1).max(axis=1)
+            result[size, normal] = worst.mean() + BASELINE_DEVIATIONS * worst.std()
+    return result

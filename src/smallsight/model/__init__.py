@@ -1,0 +1,1 @@
+"""A trained model: its preprocessing, branches and decision, its file, and its ONNX form."""

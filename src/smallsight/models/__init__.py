@@ -1,1 +1,0 @@
-"""The classifiers, how they learn, and the model file."""

@@ -1,0 +1,1 @@
+"""Training networks with torch: the loop, the samplers, and the learners that use them."""
