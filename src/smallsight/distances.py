@@ -3,6 +3,7 @@
 import numpy as np
 
 from smallsight.graph.runtime import in_chunks
+from smallsight.graph.value import look_up
 from smallsight.pixels import Array
 
 CHUNK = 256  # points at a time, so that their distances stay in cache
@@ -22,7 +23,7 @@ def nearest(points: Array, references: Array) -> tuple[Array, Array]:
         return (np.concatenate([some, some[:, :1] * 0 + 1], axis=1) @ augmented).argmin(axis=1)
 
     indices = in_chunks(closest, points, CHUNK)
-    gaps = points - np.take(references, indices, axis=0)
+    gaps = points - look_up(references, indices)
     return indices, (gaps * gaps).sum(axis=1)
 
 

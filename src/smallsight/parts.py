@@ -54,16 +54,34 @@ class Part:
                 tensors |= with_prefix(field.name, value)
             else:
                 settings[field.name] = value
-        return settings, tensors
+        return settings, {name: _compact(tensor) for name, tensor in tensors.items()}
 
     @classmethod
     def restore(cls, settings: Settings, tensors: Tensors) -> Self:
         """The part again, from its ``contents``."""
         fields = dict(settings)
+        tensors = {name: _widened(tensor) for name, tensor in tensors.items()}
         for name, tensor in tensors.items():
             field, _, key = name.partition(".")
             fields[field] = under_prefix(field, tensors) if key else tensor
         return cls(**fields)
+
+
+def rounded(values: Array) -> Array:
+    """float32 values that half precision holds exactly, so that they are stored in it."""
+    return values.astype(np.float16).astype(np.float32)
+
+
+def _compact(tensor: Array) -> Array:
+    if tensor.dtype != np.float32:
+        return tensor
+    with np.errstate(over="ignore"):
+        half = tensor.astype(np.float16)
+    return half if np.array_equal(half, tensor) else tensor
+
+
+def _widened(tensor: Array) -> Array:
+    return tensor.astype(np.float32) if tensor.dtype == np.float16 else tensor
 
 
 def name_of(part: Part) -> str:

@@ -64,16 +64,6 @@ def exported_as_whole(session: "OnnxSession") -> WholeImageModel:
     )
 
 
-def _by_the_threshold(decision: Decision, logits: Array) -> Array:
-    """Logits in which a kind of defect comes first exactly where the part would be rejected."""
-    if decision.normal is None:
-        return logits
-    margin = decision.defect_odds(logits) - decision.rejects_from
-    result = logits.astype(float)
-    result[:, decision.normal] = np.delete(logits, decision.normal, axis=1).max(axis=1) - margin
-    return result
-
-
 @dataclass(frozen=True)
 class _Ours:
     """From preprocessed crops to logits. Crops that are too small for the model are enlarged."""
@@ -93,7 +83,7 @@ class _Ours:
             model.score(batch, False) for batch in model.batches(map(model.prepare, enlarged))
         )
         logits = np.concatenate([model.decision.logits(each.images) for each in scores])
-        return _by_the_threshold(model.decision, logits)
+        return model.decision.against_threshold(logits)
 
     def decide(self, image: Array) -> Verdict:
         model = self._model_for(image)
@@ -119,7 +109,7 @@ class _Exported:
         logits = [
             x["logits"] if "logits" in x else np.log(x["probabilities"] + 1e-30) for x in found
         ]
-        return _by_the_threshold(self.decision, np.stack(logits))
+        return self.decision.against_threshold(np.stack(logits))
 
     def decide(self, image: Array) -> Verdict:
         found = self._run(image)

@@ -74,8 +74,7 @@ def _positions(graph: Graph, weights: Tensors, rows: Any, columns: Any) -> Any:
         graph.Resize(identity, None, None, np.stack([1, 1, length, POSITIONS]), **bicubic)[0, 0]
         for length in (rows, columns)
     )
-    table = graph.constant(weights["positions"]).astype(np.float32)
-    return across @ (down @ table).reshape(rows, POSITIONS, WIDTH)
+    return across @ (down @ weights["positions"]).reshape(rows, POSITIONS, WIDTH)
 
 
 def _linear(graph: Graph, values: Any, weights: Tensors, name: str, is_gelu: bool = False) -> Any:

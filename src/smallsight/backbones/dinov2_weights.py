@@ -8,7 +8,7 @@ import safetensors.numpy
 
 from smallsight.errors import InputError
 from smallsight.outputs import PathLike
-from smallsight.parts import Tensors
+from smallsight.parts import Tensors, rounded
 from smallsight.pixels import Array
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def convert(timm: Tensors) -> Tensors:
     weights = {
         "embed.filters": filters,
         "embed.bias": timm["patch_embed.proj.bias"] - shift,
-        "positions": timm["pos_embed"].reshape(POSITIONS, POSITIONS * WIDTH).astype(np.float16),
+        "positions": rounded(timm["pos_embed"].reshape(POSITIONS, POSITIONS * WIDTH)),
         "prefix": np.concatenate([timm["cls_token"], timm["reg_token"]], axis=1),
         "norm.weight": timm["norm.weight"],
         "norm.bias": timm["norm.bias"],

@@ -10,6 +10,7 @@ import numpy as np
 
 from smallsight.data.images import measure
 from smallsight.errors import InputError
+from smallsight.graph.value import look_up
 from smallsight.pixels import Array, to_grey
 
 
@@ -81,5 +82,5 @@ class Region:
         for axis in (0, 1):  # nearest neighbours, where the frame has another size
             length = inside.shape[axis]
             sources = np.arange(length, like=image) * self.mask.shape[axis] // length
-            mask = np.take(mask, sources, axis=axis)
+            mask = look_up(mask, sources, axis)
         return inside * mask.astype(image.dtype)[..., None]

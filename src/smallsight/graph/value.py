@@ -182,3 +182,10 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.take: _take,
     np.where: _where,
 }
+
+
+def look_up(table: Any, indices: Any, axis: int = 0) -> Any:
+    """``np.take``, for a table that is a plain array while the indices may be traced."""
+    if isinstance(indices, Value):
+        return _take(indices.graph, table, indices, axis)
+    return np.take(table, indices, axis=axis)

@@ -13,6 +13,7 @@ from smallsight.backbones.base import FeatureGrid
 from smallsight.data.splits import by_turns
 from smallsight.heads.base import Head, HeadScores
 from smallsight.heads.standardize import fit_scaling, standardize
+from smallsight.parts import rounded
 from smallsight.pixels import Array
 
 LANDMARKS = 768  # more fit large sets better, and the time to train grows with their square
@@ -78,7 +79,7 @@ def fit_kernel_ridge(
     centre, gain = centre[columns], gain[columns]
     points = standardize(features[:, columns], centre, gain)
     chosen = by_turns(labels, np.random.default_rng(seed))[:LANDMARKS]
-    landmarks = points[chosen].astype(np.float64)
+    landmarks = rounded(points[chosen]).astype(np.float64)
     smoothness = gaussian_kernel(landmarks, landmarks) + JITTER * np.eye(len(landmarks))
     shares = np.bincount(labels, minlength=classes) / len(labels)
     targets = np.eye(classes)[labels] - shares
@@ -98,5 +99,5 @@ def fit_kernel_ridge(
         out_of_fold[mask] = kernels[fold] @ solve(gram - grams[fold], moment - moments[fold])
 
     weights, offsets = solve(gram, moment).astype(np.float32), shares.astype(np.float32)
-    head = KernelRidge(columns, centre, gain, points[chosen], weights, offsets)
+    head = KernelRidge(columns, centre, gain, landmarks.astype(np.float32), weights, offsets)
     return head, out_of_fold + shares

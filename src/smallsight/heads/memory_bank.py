@@ -7,8 +7,10 @@ import numpy as np
 
 from smallsight.backbones.base import FeatureGrid
 from smallsight.distances import coreset, nearest, principal_axes
+from smallsight.graph.value import look_up
 from smallsight.heads.base import Head, HeadScores
 from smallsight.heads.pooling import located, mean_of_best
+from smallsight.parts import rounded
 from smallsight.pixels import Array
 
 ENTRIES, COMPONENTS = 4096, 64  # the time to score an image grows with their product
@@ -48,7 +50,7 @@ class MemoryBank(Head):
         values = grids[-1].values
         points, left_out = _components(values.reshape(-1, len(self.mean)), self)
         indices, distances = nearest(points, self.entries)
-        cells = _log(distances + left_out) - np.take(self.usual, indices, axis=0)
+        cells = _log(distances + left_out) - look_up(self.usual, indices)
         cells = cells.reshape(values.shape[0], -1, 1)
         return HeadScores(mean_of_best(cells, BEST_CELLS), located(cells, grids[-1]))
 
@@ -60,7 +62,7 @@ def fit_memory_bank(cells: Array, groups: Array, random: np.random.Generator) ->
     gain = (variances / variances[-1]) ** -WHITENING
     points, left_out = _components(cells, MemoryBank(mean, axes, gain, mean, mean))
     chosen = candidates[coreset(points[candidates], ENTRIES, SPREAD, random)]
-    entries, owners = points[chosen], groups[chosen]
+    entries, owners = rounded(points[chosen]), groups[chosen]
 
     # What is usual is measured against other objects' entries, as it will be for a new part.
     indices, scores = np.zeros(len(cells), int), np.full(len(cells), np.nan)

@@ -13,7 +13,7 @@ from smallsight.distances import coreset, principal_axes
 from smallsight.graph.builder import Graph
 from smallsight.graph.runtime import open_session
 from smallsight.learners.examples import Examples
-from smallsight.parts import Tensors
+from smallsight.parts import Tensors, rounded
 from smallsight.patches.geometry import Geometry
 from smallsight.pixels import Array
 
@@ -58,7 +58,7 @@ def compute_tokens(weights: Tensors, examples: Examples, seed: int) -> Tokens:
         whole = list(examples.take(first).map(run, "Running DINOv2 on a sample"))
         sample = np.concatenate([random.permutation(x)[:PROJECTION_TOKENS] for x, _ in whole])
         mean, axes, _ = principal_axes(sample.astype(np.float32), COMPONENTS)
-        backbone = replace(backbone, projection={"mean": mean, "axes": axes})
+        backbone = replace(backbone, projection={"mean": mean, "axes": rounded(axes)})
         for index in reversed(first.tolist()):
             tokens, geometry = whole.pop()
             done[index] = project(tokens.astype("f4"), backbone.projection).astype("f2"), geometry

@@ -136,6 +136,17 @@ class Decision:
         """The log-odds of any defect against the normal class. The last axis is dropped."""
         return log_sum_exp(self._kinds(logits)) - logits[..., self.normal]
 
+    def against_threshold(self, logits: Array) -> Array:
+        """Logits in which a kind of defect comes first exactly where the part is rejected.
+
+        The patch paper takes the highest score for the answer, and knows no threshold.
+        """
+        if self.normal is None:
+            return logits
+        margin = self.defect_odds(logits) - self.rejects_from
+        normal_logit = self._kinds(logits).max(axis=-1) - margin
+        return np.where(self._is_normal, normal_logit[..., None], logits)
+
     def decide(self, scores: Scores) -> Verdicts:
         logits = self.logits(scores)
         index = self._kinds(logits).argmax(axis=-1)

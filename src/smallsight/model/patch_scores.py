@@ -95,9 +95,7 @@ def _from_crops(
     is_complete = all(
         (np.ptp(level.rows), np.ptp(level.columns)) == (height, width) for level in levels
     )
-    (whole,) = decision.logits(scores.images)
-    if normal is not None:
-        whole[normal] += decision.rejects_from
+    (whole,) = decision.against_threshold(decision.logits(scores.images))
     rows, columns = np.array([[0, height]]), np.array([[0, width]])
     levels.append(Level(max(height, width), whole[None, None], rows, columns))
     return Pyramid(levels, np.array([*baselines, whole]), is_complete=is_complete)
