@@ -87,6 +87,14 @@ def photo_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def inspection_file(tmp_path_factory):
+    """The default model, with DINOv2's real weights."""
+    path = tmp_path_factory.mktemp("inspection") / "model.safetensors"
+    ss.AutoClassifier().fit(*parts(64)[:2]).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
 def network_folder(tmp_path_factory):
     """A very small timm network with random weights, saved as the hub has them."""
     import timm
