@@ -1,19 +1,22 @@
-"""Deciding which images count as one object."""
+"""Deciding which images count as one object, so that a split keeps each on one side."""
 
 import logging
 from collections.abc import Sequence
 
 import numpy as np
 
-from smallsight.data.copy_names import file_name, original_names
 from smallsight.data.fingerprint import Fingerprint
 from smallsight.data.images import Source
-from smallsight.data.repeats import equal_pairs, find_links, join
+from smallsight.data.repeats.clustering import LARGE, attach, dominates_a_class, equal_pairs, join
+from smallsight.data.repeats.copy_names import FileName, file_names, original_names
+from smallsight.data.repeats.search import find_repeats
 from smallsight.pixels import Array
 
 log = logging.getLogger(__name__)
 
-FEWEST_OBJECTS = 3  # one each to train, tune and score on
+# The user is warned once this share of a class may show one object. A lower share would also warn
+# of the few parts without repeats in a set of bursts.
+SUSPECT_SHARE = 0.5
 
 
 def find_groups(
@@ -22,34 +25,55 @@ def find_groups(
     named: Sequence[str],
     sources: Sequence[Source] | None = None,
 ) -> Array:
-    """A group number for each image.
+    """Put the copies and repeated shots of each object into one group.
 
-    Named groups are trusted, and identical images always share a group. Images without a name are
-    grouped by their look, unless that would leave a class next to no objects. Its images are then
-    more likely variations on one design, and only copies are grouped.
+    Named groups are trusted, and identical images always share a group. An image without a named
+    group joins those that its file name or its pixels show to be of the same object.
+
+    Parameters
+    ----------
+    prints
+        The fingerprint of each image.
+    labels
+        A class number for each image. They may all be the same.
+    named
+        The group that the user gave each image, or "" for none.
+    sources
+        The images' paths or arrays, for their file names. No image is read again.
+
+    Returns
+    -------
+    Array
+        A group number for each image, from 0 up in the order of first appearance.
     """
     count = len(prints)
     certain = [equal_pairs(named), equal_pairs(each.digest for each in prints)]
-    groups = join(count, *certain)
+    if count < 2 or all(named):
+        return join(count, *certain)
+
+    names = file_names(sources, count)
+    repeats = find_repeats(prints, labels, names)
     unnamed = np.array([name == "" for name in named])
-    if count < 2 or not unnamed.any():
-        return groups
-    if sources is not None:
-        originals = original_names([file_name(source) for source in sources])
-        by_name = equal_pairs(name or "" for name in originals)
-        certain.append(by_name[unnamed[by_name].any(axis=1)])
-    copies, shots = (pairs[unnamed[pairs].any(axis=1)] for pairs in find_links(prints))
-    needed = np.minimum(objects_per_class(labels, groups), FEWEST_OBJECTS)
-    found = join(count, *certain, copies, shots)
-    if (objects_per_class(labels, found) >= needed).all():
-        return found
-    log.warning(
-        "the images of a class look so alike that they may all show one or two objects. "
-        "If they do, the score is too high: add more objects, and a table with a group column"
-    )
-    found = join(count, *certain, copies)
-    return found if (objects_per_class(labels, found) >= needed).all() else groups
+    suspects = np.bincount(labels, repeats.suspects & unnamed)
+    if (suspects > SUSPECT_SHARE * np.bincount(labels)).any():
+        log.warning(
+            "the images of a class look so alike that they may all show one or two objects. "
+            "If they do, the score is too high: add more objects, and a table with a group column"
+        )
+    # A blank cell joins a named group, and never joins two of them to each other.
+    by_look = attach(repeats.objects, unnamed)
+    by_name = attach(_copy_families(names, labels), unnamed)
+    return join(count, *certain, by_look, by_name)
 
 
 def objects_per_class(labels: Array, groups: Array) -> Array:
+    """How many groups each class has, given a class number and a group number for each image."""
     return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
+
+
+def _copy_families(names: Sequence[FileName | None], labels: Array) -> Array:
+    """A number for each image, shared by those whose names say that they have one original."""
+    families = join(len(names), equal_pairs(original_names(names)))
+    # Where nearly a whole class is called "image", the name was a default and says nothing.
+    is_default = dominates_a_class(families, labels) & (np.bincount(families)[families] > LARGE)
+    return np.where(is_default, len(names) + np.arange(len(names)), families)

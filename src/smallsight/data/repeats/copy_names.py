@@ -38,8 +38,12 @@ class FileName(NamedTuple):
     stem: str
 
 
-def file_name(source: Source) -> FileName | None:
-    """The name of an image's file, or None for an array."""
+def file_names(sources: Sequence[Source] | None, count: int) -> list[FileName | None]:
+    """The file name of each of ``count`` images, with None for an array or without sources."""
+    return [None] * count if sources is None else [_file_name(source) for source in sources]
+
+
+def _file_name(source: Source) -> FileName | None:
     if isinstance(source, Encoded):
         source = source.name
     if not isinstance(source, str | os.PathLike):
