@@ -80,4 +80,4 @@ def match_layouts(layouts: Array, shapes: Array, pairs: Array) -> tuple[Array, A
     linear = (signs * other_size)[:, :, None] * axes / own_size[:, None, :]
     own_centre, other_centre = (own_size[..., None] - 1) / 2, (other_size[..., None] - 1) / 2
     shift = other_centre - linear @ own_centre
-    return correlations.max(axis=1), np.concatenate([linear, shift], axis=2)
+    return correlations.max(axis=1), np.concatenate([linear, shift], axis=2, dtype=np.float32)
