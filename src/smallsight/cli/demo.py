@@ -30,4 +30,5 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     say(f"training on {len(data):,} solar cells, which takes about two minutes. {CREDIT}")
     result = train(data, model, on_error=skipped)
     say(f"wrote the model to {model}")
+    result.data_name = "ELPV solar cells"
     present(result, False, report, credit=CREDIT)

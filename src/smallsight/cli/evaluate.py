@@ -26,4 +26,5 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     data = read_for(model, options.data, arguments.columns_of(options))
     check_outputs([options.report, options.predictions], [options.model, *data.files])
     result = evaluate(model, data, q=options.q, rule=options.rule, on_error=skipped)
+    result.name_sources(options.data, options.model)
     present(result, options.json, options.report, options.predictions)

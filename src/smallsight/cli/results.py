@@ -11,6 +11,7 @@ from smallsight.text import decimal, percent, printable
 
 if TYPE_CHECKING:
     from smallsight.evaluation.assessment import Assessment
+    from smallsight.evaluation.metrics import Metrics
     from smallsight.patches.study import Study
     from smallsight.workflows.results import Evaluation
 
@@ -22,6 +23,7 @@ def present(
     predictions: Path | None = None,
     credit: str = "",
 ) -> None:
+    """Print a result as text or JSON, and write its report and its table where paths are given."""
     for warning in result.warnings:
         say(f"warning: {warning}")
     if as_json:
@@ -38,7 +40,19 @@ def present(
 
 def _print_summary(assessment: "Assessment") -> None:
     scores = assessment.metrics
-    print(*map(printable, [scores.verdict, *assessment.line_facts]), sep="\n", end="\n\n")
+    results = dict.fromkeys([assessment.headline, *assessment.line_facts, scores.verdict])
+    print(*map(printable, results), sep="\n", end="\n\n")
+    for name, text in assessment.provenance.items():
+        print(f"{name + ':':<8}{printable(text)}")
+    print()
+    if scores.majority_accuracy < 1:  # images of one class leave nothing to tabulate
+        _print_scores(scores)
+    if assessment.study:
+        _print_study(assessment.study)
+    print(textwrap.fill(printable(assessment.account), 100))
+
+
+def _print_scores(scores: "Metrics") -> None:
     print_table(
         [
             ("Accuracy", percent(scores.accuracy)),
@@ -49,15 +63,12 @@ def _print_summary(assessment: "Assessment") -> None:
         ]
     )
     print()
-    rows = [
-        (each.name, f"{each.images:,}", percent(each.precision), percent(each.recall))
-        for each in scores.per_class
-    ]
-    print_table([("Class", "Images", "Precision", "Recall"), *rows])
+    rows = [["Class", "Images", "Precision", "Recall", "Missed"]]
+    for each in scores.per_class:
+        rates = each.precision, each.recall, each.miss_rate
+        rows.append([each.name, f"{each.images:,}", *map(percent, rates)])
+    print_table(row[:-1] if scores.normal is None else row for row in rows)
     print()
-    if assessment.study:
-        _print_study(assessment.study)
-    print(textwrap.fill(assessment.account, 100))
 
 
 def _print_study(study: "Study") -> None:

@@ -80,4 +80,5 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
         raise
     if is_leader():
         say(f"wrote the model to {options.output}")
+        result.name_sources(options.test or options.data)
         present(result, options.json, options.report, options.predictions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from smallsight.data.dataset import Dataset
 from smallsight.data.images import OnError
 from smallsight.data.labels import UNKNOWN, find_slip, is_normal_name
 from smallsight.errors import InputError
+from smallsight.evaluation import summary
 from smallsight.evaluation.localization import Localization, localize
 from smallsight.evaluation.metrics import Metrics
 from smallsight.explaining.pyramids import explain_all
@@ -42,6 +44,10 @@ class Assessment:
         How often the evidence lies on the defect, where masks or boxes say where that is.
     skipped
         What was wrong with each image that could not be used.
+    data_name, model_name
+        What a summary calls the images and the model's file. Neither is an absolute path.
+    scored_on
+        The day on which this was made.
     """
 
     model: Model
@@ -55,6 +61,9 @@ class Assessment:
     study: Study | None = None
     localization: Localization | None = None
     skipped: list[str] = field(default_factory=list)
+    data_name: str = ""
+    model_name: str = ""
+    scored_on: date = field(default_factory=date.today)
 
     @property
     def choice(self) -> str:
@@ -63,19 +72,35 @@ class Assessment:
     @property
     def account(self) -> str:
         """What the model is, why, and how it was scored."""
-        sentences = [f"Model: {self.model.describe()}.", self.choice, self.method]
+        sentences = [f"Method: {self.model.describe()}.", self.choice, self.method]
         return " ".join(filter(None, sentences))
+
+    @property
+    def headline(self) -> str:
+        """The escapes and false rejects, or the verdict where no class is normal."""
+        return summary.headline(self.metrics)
 
     @property
     def line_facts(self) -> list[str]:
         """What a production line needs to know, in sentences."""
-        names = {"miss_rate": "Defects missed", "false_reject_rate": "Good parts rejected"}
-        facts = [f"{names[name]}: {rate}." for name, rate in self.metrics.line_rates.items()]
-        if (threshold := self.model.decision.threshold) is not None:
-            facts.append(
-                f"A part is rejected where its chance of a defect is {threshold:.1%} or more."
+        return [
+            *summary.error_facts(self.metrics),
+            *summary.unseen_facts(self.metrics),
+            *summary.unknown_facts(self.predictions),
+            *summary.threshold_facts(self.model),
+            *([self.localization.sentence] if self.localization else []),
+        ]
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """Which data and model this is about, and when and by which version it was scored."""
+        images, parts = len(self.data), self.metrics.objects
+        size = summary.counted(images, "image")
+        if parts < images:
+            size += (
+                f" of {summary.counted(parts, 'object' if self.metrics.normal is None else 'part')}"
             )
-        return facts + ([self.localization.sentence] if self.localization else [])
+        return summary.provenance(self.model, self.model_name, self.data_name, size, self.scored_on)
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each image, which ``pandas.DataFrame`` takes: its truth, answer and score."""
@@ -99,6 +124,8 @@ class Assessment:
             "warnings": self.warnings,
             "skipped_images": len(self.skipped),
             "unknown_images": sum(record.is_unknown for record in self.predictions),
+            "unknown_reasons": summary.unknown_reasons(self.predictions),
+            "headline": self.headline,
         }
         patches = self.study.as_dict() if self.study else {}
         return self.metrics.as_dict() | about | self.details | patches

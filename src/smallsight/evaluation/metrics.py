@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,18 @@ from smallsight.pixels import Array
 
 Z_95 = 1.959964  # two-sided
 Z_95_ONE_SIDED = 1.644854
+NEGLIGIBLE_LEAD = 10
+"""A lead over guessing that would take this many times more parts to confirm is called none."""
 
 
 def wilson_interval(hits: Array, groups: Array) -> tuple[float, float]:
-    """A 95% interval for a rate. Images of one group count for less the more they agree."""
+    """A 95% interval for a rate. Images of one group count for less the more they agree.
+
+    Parameters
+    ----------
+    hits, groups
+        Shape (images,): whether each image counts towards the rate, and the number of its group.
+    """
     rate, sizes = float(hits.mean()), np.bincount(groups)
     variance = float((np.bincount(groups, hits - rate) ** 2).sum()) / len(hits) ** 2
     fewest = len(hits) ** 2 / float((sizes**2).sum())  # if each group were a single trial
@@ -25,15 +33,19 @@ def wilson_interval(hits: Array, groups: Array) -> tuple[float, float]:
     centre = rate + Z_95**2 / (2 * trials)
     margin = Z_95 * (rate * (1 - rate) / trials + Z_95**2 / (4 * trials**2)) ** 0.5
     scale = 1 + Z_95**2 / trials
-    return max(0.0, min(rate, (centre - margin) / scale)), min(
-        1.0, max(rate, (centre + margin) / scale)
-    )
+    low, high = (centre - margin) / scale, (centre + margin) / scale
+    return max(0.0, min(rate, low)), min(1.0, max(rate, high))
+
+
+def lead_z(hits: Array, other_hits: Array, groups: Array) -> float:
+    """McNemar's statistic, with groups as the unit: the lead of ``hits``, in standard errors."""
+    gains = np.bincount(groups, hits.astype(float) - other_hits)
+    return float(gains.sum() / np.sqrt((gains**2).sum())) if gains.any() else 0.0
 
 
 def is_better(hits: Array, other_hits: Array, groups: Array) -> bool:
     """McNemar's test, one-sided at 5%, with groups as the unit."""
-    gains = np.bincount(groups, hits.astype(float) - other_hits)
-    return bool(gains.sum() > Z_95_ONE_SIDED * np.sqrt((gains**2).sum()))
+    return lead_z(hits, other_hits, groups) > Z_95_ONE_SIDED
 
 
 def difference_p(hits: Array, other_hits: Array, groups: Array) -> float:
@@ -58,6 +70,8 @@ def roc_curve(positive: Array, scores: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Rate:
+    """A share of some images, with its 95% interval."""
+
     rate: float
     interval: tuple[float, float]
     images: int
@@ -68,7 +82,24 @@ class Rate:
 
 
 @dataclass(frozen=True)
+class ErrorCount:
+    """Escapes or false rejects: so many of so many images, and so many of so many parts.
+
+    A part is a group of images. It is defective if any of them is, and rejected if any of them is.
+    ``part_interval`` is the 95% interval of the share of parts, or None if there are none.
+    """
+
+    images: int
+    of_images: int
+    parts: int
+    of_parts: int
+    part_interval: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
 class ClassScore:
+    """How the images of one class fared."""
+
     name: str
     images: int
     precision: float | None
@@ -165,21 +196,55 @@ class Metrics:
         return self.probabilities[np.arange(len(self.labels)), self.predictions]
 
     @property
+    def more_groups_needed(self) -> int | None:
+        """How many more groups like these would confirm a lead over the commonest class.
+
+        It is 0 where the lead is confirmed, and None where there is no lead.
+        """
+        z = lead_z(self.hits, self.labels == self.commonest, self.groups)
+        if z <= 0:
+            return None
+        # The statistic grows with the square root of the number of groups.
+        needed = math.floor(self.objects * (Z_95_ONE_SIDED / z) ** 2) + 1
+        return max(needed - self.objects, 0)
+
+    @property
     def line_rates(self) -> dict[str, Rate]:
         """With a normal class: the defects that pass, and the good parts that are rejected."""
         if self.normal is None:
             return {}
         good, passed = self.labels == self.normal, self.predictions == self.normal
         cases = {"miss_rate": (~good, passed), "false_reject_rate": (good, ~passed)}
-        return {
-            name: Rate(
-                float(wrong[among].mean()),
-                wilson_interval(wrong[among], self.groups[among]),
-                int(among.sum()),
-            )
-            for name, (among, wrong) in cases.items()
-            if among.any()
-        }
+        rates = {}
+        for name, (among, wrong) in cases.items():
+            if among.any():
+                interval = wilson_interval(wrong[among], self.groups[among])
+                rates[name] = Rate(float(wrong[among].mean()), interval, int(among.sum()))
+        return rates
+
+    @property
+    def escapes(self) -> ErrorCount | None:
+        """The defects that pass as good. None without a normal class, or without defects."""
+        return self._count_errors(of_defects=True)
+
+    @property
+    def false_rejects(self) -> ErrorCount | None:
+        """The good parts that are rejected. None without a normal class, or without good parts."""
+        return self._count_errors(of_defects=False)
+
+    def _count_errors(self, of_defects: bool) -> ErrorCount | None:
+        defective, rejected = self.labels != self.normal, self.predictions != self.normal
+        wrong_images = (rejected != defective)[defective == of_defects]
+        if self.normal is None or not len(wrong_images):
+            return None
+        part = np.unique(self.groups, return_inverse=True)[1]
+        defective, rejected = np.bincount(part, defective) > 0, np.bincount(part, rejected) > 0
+        wrong_parts = (rejected != defective)[defective == of_defects]
+        parts = len(wrong_parts)
+        interval = wilson_interval(wrong_parts, np.arange(parts)) if parts else None
+        return ErrorCount(
+            int(wrong_images.sum()), len(wrong_images), int(wrong_parts.sum()), parts, interval
+        )
 
     @property
     def defect_auroc(self) -> float | None:
@@ -227,27 +292,34 @@ class Metrics:
 
     @property
     def verdict(self) -> str:
+        """The accuracy, and whether it beats always answering the commonest class."""
         low, high = self.interval
         result = (
             f"right on {self.accuracy:.1%} of {len(self.labels):,} images "
             f"(95% interval {low:.1%} to {high:.1%})"
         )
-        guess, baseline = (
-            f"always answering '{self.classes[self.commonest]}'",
-            self.majority_accuracy,
-        )
+        guess = f"always answering '{self.classes[self.commonest]}'"
+        baseline, more = self.majority_accuracy, self.more_groups_needed
+        if baseline == 1 and self.commonest == self.normal:
+            return f"The model is {result}, but they are all good, so its misses are not measured."
         if baseline == 1:
             return f"The model is {result}, but they are all of one class."
+        if more is None:
+            return f"The model is no better than {guess} ({baseline:.1%}): it is {result}."
+        both = f"The model is {result}; {guess} would get {baseline:.1%}."
         if self.beats_majority:
-            return f"The model is {result}; {guess} would get {baseline:.1%}."
-        if self.accuracy > baseline:
-            return (
-                f"As far as these images can show, the model is no better than {guess} "
-                f"({baseline:.1%}): it is {result}."
-            )
-        return f"The model is no better than {guess} ({baseline:.1%}): it is {result}."
+            return both
+        if more > NEGLIGIBLE_LEAD * self.objects:
+            return f"{both} A lead so small is no better than chance."
+        unit = "image" if self.objects == len(self.labels) else "group"
+        unit = unit if self.normal is None else "part"
+        return (
+            f"{both} There are too few {unit}s ({self.objects:,}) to rule out that it is no better "
+            f"than that guess; at this rate, it would take about {more:,} more."
+        )
 
     def as_dict(self) -> dict[str, Any]:
+        """The keys of ``--json`` that the predictions alone decide."""
         return {
             "verdict": self.verdict,
             "images": len(self.labels),
@@ -269,6 +341,10 @@ class Metrics:
             "normal": None if self.normal is None else self.classes[self.normal],
             "defect_auroc": self.defect_auroc,
             **{name: vars(rate) for name, rate in self.line_rates.items()},
+            "escapes": self.escapes and asdict(self.escapes),
+            "false_rejects": self.false_rejects and asdict(self.false_rejects),
+            "unseen_classes": [self.classes[index] for index in self.unseen],
+            "more_groups_needed": self.more_groups_needed,
         }
 
 

@@ -1,56 +1,36 @@
-"""The mistakes most worth a look."""
-
-from dataclasses import dataclass
+"""Which answers are wrong and in what way, and which labels are likely to be wrong themselves."""
 
 import numpy as np
 
-from smallsight.data.images import map_images
-from smallsight.evaluation.assessment import Assessment
-from smallsight.fractal.zfrac import dimension_maps, window_sizes
-from smallsight.pixels import Array, shrink_to_fit, to_unit
+from smallsight.evaluation.metrics import Metrics
+from smallsight.pixels import Array
 
-PICTURE_SIDE = 320
-MAP_CELLS = 24  # the least number of windows along a map's shorter side, where there is room
+ESCAPE, FALSE_REJECT, WRONG_CLASS = "escape", "false reject", "wrong class"
+LEAST_PROBABILITY = 1e-300  # keeps logarithms finite
 
 
-@dataclass(frozen=True)
-class Mistake:
-    path: str
-    truth: str
-    answer: str
-    confidence: float
-    picture: Array
-    window: int
-    dimensions: Array | None
-    """The local dimension of each window; None for an image too small to have any."""
-    extent: tuple[float, float]
-    """The image's height and width, in windows."""
+def error_kinds(scores: Metrics) -> list[str]:
+    """For each image, ``ESCAPE``, ``FALSE_REJECT``, ``WRONG_CLASS``, or "" if it is right."""
+    cases = [scores.hits, scores.predictions == scores.normal, scores.labels == scores.normal]
+    return np.select(cases, ["", ESCAPE, FALSE_REJECT], WRONG_CLASS).tolist()
 
 
-def worst_mistakes(assessment: Assessment, count: int = 12) -> list[Mistake]:
-    """The most confident wrong answers, with one image for each object."""
-    scores = assessment.metrics
-    confidence = scores.confidence
-    wrong = np.flatnonzero(~scores.hits)
-    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
-    chosen = wrong[np.sort(np.unique(scores.groups[wrong], return_index=True)[1])][:count]
-    paths = [assessment.data.paths[index] for index in chosen]
-    return [
-        Mistake(
-            paths[place],
-            scores.classes[scores.labels[chosen[place]]],
-            scores.classes[scores.predictions[chosen[place]]],
-            float(confidence[chosen[place]]),
-            *views,
-        )
-        for place, views in map_images(_views, paths, "Drawing mistakes")
-    ]
+def label_doubts(scores: Metrics) -> Array:
+    """How strongly the model disagrees with each label: shape (images,).
 
-
-def _views(image: Array) -> tuple[Array, int, Array | None, tuple[float, float]]:
-    sizes = window_sizes(image.shape)
-    fitting = [size for size in sizes if size * MAP_CELLS <= min(image.shape[:2])]
-    window = max(fitting, default=2)
-    dimensions = dimension_maps(image, [window])[window] if sizes else None
-    extent = (image.shape[0] / window, image.shape[1] / window)
-    return shrink_to_fit(to_unit(image), PICTURE_SIDE), window, dimensions, extent
+    It is the log-odds of the likeliest other class against the label, which is known as the margin.
+    A model that never saw an image seldom contradicts a right label with confidence, so the wrong
+    labels gather at the top. A kind of defect that the model has not learnt is contradicted only
+    by the normal class.
+    """
+    rows = np.arange(len(scores.labels))
+    others = scores.probabilities.copy()
+    own = others[rows, scores.labels]
+    others[rows, scores.labels] = 0
+    rival = others.max(axis=1)
+    if scores.normal is not None:
+        is_unseen = np.isin(scores.labels, scores.unseen)
+        any_defect = np.delete(scores.probabilities, scores.normal, axis=1).sum(axis=1)
+        own = np.where(is_unseen, any_defect, own)
+        rival = np.where(is_unseen, scores.probabilities[:, scores.normal], rival)
+    return np.log(rival + LEAST_PROBABILITY) - np.log(own + LEAST_PROBABILITY)

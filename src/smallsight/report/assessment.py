@@ -1,28 +1,26 @@
 """The report of a training or an evaluation."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from matplotlib.figure import Figure
 
 from smallsight.evaluation.assessment import Assessment
-from smallsight.evaluation.exhibits import Finding, gallery, typical_examples
+from smallsight.evaluation.exhibits import typical_examples
 from smallsight.evaluation.metrics import Metrics
-from smallsight.evaluation.mistakes import Mistake, worst_mistakes
 from smallsight.outputs import PathLike
 from smallsight.patches.study import Study
-from smallsight.plots import pictures
 from smallsight.plots.style import GREY, caption, chart_style, chart_url
 from smallsight.report import study as figures
 from smallsight.report.explanation import card
-from smallsight.report.page import short_names, write_page
+from smallsight.report.page import without_folders, write_page
+from smallsight.report.review import labelled_review
 
 MOST_CURVES = 10
 
 
 def write_report(path: PathLike, assessment: Assessment, credit: str = "") -> None:
-    mistakes, examples = worst_mistakes(assessment), typical_examples(assessment)
-    names = dict(zip(assessment.data.paths, short_names(assessment.data.paths), strict=True))
+    """Write one offline page: the result, the threshold's slider, the gallery and the scores.
+
+    ``credit`` names the images' source at the foot of the page.
+    """
     with chart_style():
         roc = chart_url(roc_chart(assessment.metrics)) if assessment.metrics.curves else None
         charts = _study_charts(assessment.study) if assessment.study else []
@@ -32,14 +30,9 @@ def write_report(path: PathLike, assessment: Assessment, credit: str = "") -> No
         assessment=assessment,
         scores=assessment.metrics,
         roc=roc,
-        mistakes=[_card(mistake, names[mistake.path]) for mistake in mistakes],
-        scale=pictures.dimension_scale_url(),
-        dimension_range=pictures.DIMENSION_RANGE,
-        examples=[card(each, number) for number, each in enumerate(examples)],
-        gallery={
-            label: [_finding(each, names) for each in row]
-            for label, row in gallery(assessment).items()
-        },
+        review=labelled_review(assessment),
+        skipped=[without_folders(message) for message in assessment.skipped],
+        examples=[card(each, number) for number, each in enumerate(typical_examples(assessment))],
         study_charts=charts,
         credit=credit,
     )
@@ -105,24 +98,3 @@ def roc_chart(scores: Metrics) -> Figure:
     axes.set(xlabel="Other images wrongly flagged (%)", ylabel="Images of the class found (%)")
     axes.legend(loc="lower right", title="Class (AUROC)")
     return figure
-
-
-def _finding(finding: Finding, names: Mapping[str, str]) -> tuple[Finding, str, str, str]:
-    whole, crop = (
-        pictures.picture_url(pictures.to_bytes(p)) for p in (finding.picture, finding.crop)
-    )
-    return finding, whole, crop, names[finding.path]
-
-
-def _card(mistake: Mistake, name: str) -> dict[str, Any]:
-    height, width = mistake.picture.shape[:2]
-    drawn = None
-    if mistake.dimensions is not None:
-        zoom = max(height, width) / max(mistake.extent)
-        drawn = pictures.dimension_picture(mistake.dimensions, zoom, height, width)
-    return {
-        "mistake": mistake,
-        "name": name,
-        "picture": pictures.picture_url(pictures.to_bytes(mistake.picture)),
-        "map": None if drawn is None else pictures.picture_url(drawn),
-    }

@@ -11,10 +11,12 @@ Rows = Sequence[tuple[str, ...]]
 
 
 def model_rows(comparison: Comparison) -> Rows:
-    rows: list[tuple[str, ...]] = [
-        ("Model", "Accuracy", "95% interval", "F1", "Training", "An image", "File")
+    """A header, and a row for each model. With a normal class they end with its error rates."""
+    line_columns = _line_columns(comparison)
+    rows = [
+        ("Model", "Accuracy", "95% interval", "F1", "Training", "An image", "File", *line_columns)
     ]
-    for each in comparison.entrants:
+    for place, each in enumerate(comparison.entrants):
         scores, trained = each.scores, each.training_seconds
         rows.append(
             (
@@ -25,12 +27,28 @@ def model_rows(comparison: Comparison) -> Rows:
                 "n/a" if trained is None else f"{trained:,.1f} s",
                 f"{1e3 * each.seconds_an_image:,.2f} ms",
                 f"{each.file_bytes / 1e6:,.2f} MB",
+                *(percent(rates[place]) for rates in line_columns.values()),
             )
         )
     return rows
 
 
+def _line_columns(comparison: Comparison) -> dict[str, list[float | None]]:
+    """Each model's escapes, false rejects, and misses of each kind that some model never saw."""
+    scores = [each.scores for each in comparison.entrants]
+    columns: dict[str, list[float | None]] = {}
+    for title, key in (("Escapes", "miss_rate"), ("False rejects", "false_reject_rate")):
+        rates = [each.line_rates.get(key) for each in scores]
+        if any(rates):
+            columns[title] = [None if rate is None else rate.rate for rate in rates]
+    miss_rates = [{row.name: row.miss_rate for row in each.per_class} for each in scores]
+    for name in sorted({each.classes[index] for each in scores for index in each.unseen}):
+        columns[f"Missed: {name}"] = [rates.get(name) for rates in miss_rates]
+    return columns
+
+
 def pair_rows(comparison: Comparison) -> Rows:
+    """A header, and a row for each pair of models."""
     return [("Pair", "Agree", "Difference", "p", "Averaged", "Either right")] + [
         (
             f"{pair.first} and {pair.second}",
@@ -45,6 +63,7 @@ def pair_rows(comparison: Comparison) -> Rows:
 
 
 def robustness_rows(result: Robustness) -> Rows:
+    """A header, and each method's score at each number of training images."""
     rows = [
         (name, *(percent(result.figure(s)) for s in row)) for name, row in result.scores.items()
     ]
@@ -52,6 +71,7 @@ def robustness_rows(result: Robustness) -> Rows:
 
 
 def write_comparison(path: PathLike, comparison: Comparison) -> None:
+    """Write the page of ``compare``."""
     from smallsight.report.page import write_page
 
     tables = {"models": model_rows(comparison), "pairs": pair_rows(comparison)}
@@ -59,6 +79,7 @@ def write_comparison(path: PathLike, comparison: Comparison) -> None:
 
 
 def write_robustness(path: PathLike, result: Robustness) -> None:
+    """Write the page of ``robustness``."""
     from matplotlib.figure import Figure
 
     from smallsight.plots.style import caption, chart_style, chart_url

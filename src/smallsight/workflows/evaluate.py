@@ -54,6 +54,7 @@ def evaluate(
     Evaluation
         With ``metrics``, ``table()``, ``as_dict()`` and ``write_report(path)``.
     """
+    given = model
     model, skipped = as_model(model).with_white(white), SkipLog(on_error)
     criteria, labelled = Criteria(q, rule), read_for(model, data, columns)
     unseen_classes(labelled.labels, model.classes_.tolist(), model.decision.normal)
@@ -62,6 +63,7 @@ def evaluate(
     result.method = (
         "Scored on the given images. That is fair only if the model was not trained on them."
     )
+    result.name_sources(data, given)
     return result
 
 

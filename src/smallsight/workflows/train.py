@@ -72,6 +72,7 @@ def train(
     check_outputs(outputs, inputs_of(training, scored, chosen))
     assessment, clean_up = train_and_score(Method.of(chosen), training, scored, skipped)
     result = Evaluation.of(assessment, skipped)
+    result.name_sources(data if test is None else test)
     if is_leader():
         if output is not None:
             result.save(output)
