@@ -24,6 +24,7 @@ from smallsight.cli import (
     probe,
     robustness,
     survey,
+    threshold,
     train,
 )
 from smallsight.cli.terminal import Skipped, messages_and_progress, say, silence_decoders
@@ -34,6 +35,7 @@ COMMANDS = (
     demo,
     train,
     evaluate,
+    threshold,
     predict,
     explain,
     export,
