@@ -26,6 +26,8 @@ from .similarity.cka import cka as cka
 from .similarity.peaks import similarity_score as similarity_score
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.predict import predict as predict
+from .workflows.threshold import threshold as threshold
 from .workflows.train import train as train
+from .workflows.watch import watch as watch
 
 __version__: str

@@ -53,13 +53,18 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     write_bytes(path, "".join(lines).encode(errors="surrogateescape"))
 
 
-def print_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print rows as they come. Where none comes, nothing is printed."""
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[str]], flush: bool = False) -> None:
+    """Print rows as they come. Where none comes, nothing is printed.
+
+    With ``flush``, each row reaches a pipe or a file before the next one is asked for.
+    """
     on_terminal = sys.stdout.isatty()
     for index, row in enumerate(rows):
         if index == 0:
             sys.stdout.write(csv_line(header))
         sys.stdout.write(csv_line(map(printable, row) if on_terminal else row))
+        if flush:
+            sys.stdout.flush()
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:

@@ -4,15 +4,18 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 
 from smallsight.data.folders import find_images
 from smallsight.data.images import OnError, Source, as_sources
+from smallsight.data.reading import path_of
 from smallsight.model.loading import as_model
 from smallsight.model.model import Model
 from smallsight.model.prediction import BOX_COLUMNS, Prediction
+from smallsight.outputs import PathLike, check_outputs
 from smallsight.workflows.skipping import SkipLog
 
 
@@ -62,6 +65,13 @@ class Predictions(Sequence[Prediction]):
         """The rows that the command prints, which ``pandas.DataFrame`` takes."""
         names, rows = columns_of(self.model), (record.as_row() for record in self.records)
         return [{name: row[name] for name in names} for row in rows]
+
+    def write_report(self, path: PathLike) -> None:
+        """Write one offline HTML page, which shows each image with its verdict and evidence."""
+        from smallsight.report.predictions import write_predictions
+
+        check_outputs([Path(path)], filter(None, map(path_of, self.sources)))
+        write_predictions(path, self.model, self.records, self.sources, self.skipped)
 
 
 def predict(
