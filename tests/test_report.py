@@ -19,8 +19,10 @@ def test_report_shows_the_scores_and_mistakes(cli, tmp_path, open_page):
     assert cells == [str(count) for row in result["confusion"] for count in row]
     assert HOSTILE in page.inner_text(".classes")
     assert page.locator("img[alt='ROC curves']").count() == 1
-    assert "coarse/000.png" in page.locator(".mistake").first.inner_text()
-    assert page.locator(".mistake").first.locator("img").count() == 2
+    assert "coarse/000.png" in page.locator(".tile").first.inner_text()  # its label is wrong
+    assert page.locator("#threshold").count() == 0  # no class is normal
+    page.locator(".tile").first.click()
+    assert page.locator("img[alt='Its fractal map']").count() == 1
     assert str(tmp_path) not in report.read_text()
 
 
@@ -28,9 +30,12 @@ def test_report_of_one_class_without_mistakes(cli, tmp_path, model_file, open_pa
     images, labels = textures(8)
     write_classes(tmp_path / "data", images[::2], labels[::2])
     cli("evaluate", model_file, tmp_path / "data", "--report", tmp_path / "r.html")
-    text = open_page(tmp_path / "r.html").inner_text("main")
-    assert "all of one class" in text
-    assert "There were none" in text
+    page = open_page(tmp_path / "r.html")
+    assert "all of one class" in page.inner_text("h1")
+    assert "data, 4 images" in page.inner_text(".provenance")
+    assert "model.safetensors" in page.inner_text(".provenance")
+    page.select_option("#show", "errors")
+    assert page.inner_text("#shown") == "There are none."
 
 
 def test_a_patch_models_report_draws_the_papers_figures(cli, tmp_path, patch_file, open_page):
@@ -58,8 +63,8 @@ def test_a_photo_models_reports_show_its_evidence(cli, tmp_path, photo_file, ope
     cli("evaluate", photo_file, tmp_path / "data", "--report", tmp_path / "r.html")
     page = open_page(tmp_path / "r.html")
     assert "Defects missed: 0.0% of 8" in page.inner_text(".facts")
-    assert page.locator("h3").all_inner_texts() == ["Answered spot"]
-    assert page.locator(".finding rect.seen").count() == 6
+    page.select_option("#labelled", "spot")
+    assert page.locator(".tile:has(.box)").count() == 8
     assert page.locator("img[alt='Accuracy against patch size']").count() == 1
     cli("explain", photo_file, *paths[:2], "--report", tmp_path / "e.html")
     assert "needs no evidence" in open_page(tmp_path / "e.html").inner_text(".explained")

@@ -20,6 +20,7 @@ from smallsight.model.model import Model
 from smallsight.model.prediction import Defect, Prediction
 from smallsight.pixels import Array
 from smallsight.plots import pictures
+from smallsight.probability import logit
 from smallsight.report.page import short_names, table_paths
 from smallsight.report.thumbnails import Subject, draw_all
 from smallsight.text import printable
@@ -103,7 +104,9 @@ def _describe(record: Prediction, normal: str | None) -> Json:
         "size": [int(side) for side in record.shape[::-1]],
     }
     if record.defect_odds is not None:
-        image |= {"odds": round(record.defect_odds, 6)}
+        # An unknown image's stated chance is raised, so that it never looks like a good part.
+        odds = logit(record.defect_probability or 0) if record.is_unknown else record.defect_odds
+        image["odds"] = round(max(odds, record.defect_odds), 6)
     if record.reason:
         image["reason"] = record.reason
     defects = record.defects or ([Defect(record.label, record.box)] if record.box else [])

@@ -99,4 +99,6 @@ addEventListener("storage", (event) => {
 });
 byId("save").onclick = saveLabels;
 // Images that were given as arrays have no file for a table to name.
-byId("saving").hidden = byId("next-step").hidden = !review.images.some((image) => image.path);
+const samplePath = review.images.find((image) => image.path)?.path;
+byId("saving").hidden = byId("next-step").hidden = !samplePath;
+byId("sample-path").textContent = printable(samplePath ?? "");

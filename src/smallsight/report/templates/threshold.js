@@ -84,8 +84,8 @@ function thresholdNotes(scores) {
     );
   }
   notes.push(
-    "A threshold that is picked by eye does a little worse on new parts than it does here. " +
-      "To hold a rate, give the command --miss-rate or --false-reject-rate in place of --at.",
+    "A threshold that is picked by eye tends to do worse on new parts than it does here. " +
+      "To hold a rate, give the command a miss rate or a false-reject rate instead.",
   );
   return notes.join(" ");
 }
@@ -126,8 +126,9 @@ function drawHistogram(scores, range, cut) {
   }
   const names = [
     scores.defective && upper.some(Boolean) &&
-      svg("text", { class: "good", x: EDGE + span, y: 16, "text-anchor": "end" }, "Good"),
-    lower.some(Boolean) && svg("text", { class: "defective", x: EDGE, y: floor - 6 }, "Defective"),
+      svg("text", { class: "good", x: EDGE + span, y: 16, "text-anchor": "end" }, "Labelled good"),
+    lower.some(Boolean) &&
+      svg("text", { class: "defective", x: EDGE, y: floor - 6 }, "Labelled defective"),
   ];
   chart.style.height = `${floor + 22}px`;
   chart.replaceChildren();
