@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from conftest import write_classes
 from PIL import Image
-from shapes import texture, textures
+from shapes import parts, texture, textures
 
 import smallsight as ss
 from smallsight.data.dataset import Dataset
@@ -61,13 +61,13 @@ def record(odds, reason=None, shape=(48, 48)):
 
 @pytest.fixture
 def assessment(model, tmp_path):
-    labels, parts, odds, reasons = map(list, zip(*CASES, strict=True))
+    labels, groups, odds, reasons = map(list, zip(*CASES, strict=True))
     paths = write_classes(tmp_path / "data", [texture(1, seed) for seed in range(9)], labels)
     mask = tmp_path / "mask.png"
     Image.fromarray(np.pad(np.full((8, 8), 255, np.uint8), [(10, 30), (20, 20)])).save(mask)
     masks = [str(mask) if label == "dent" else "" for label in labels]
-    data = Dataset(list(map(str, paths)), labels, [f"p{part}" for part in parts], masks)
-    result = assess_records(model, data, list(map(record, odds, reasons)), np.array(parts), None)
+    data = Dataset(list(map(str, paths)), labels, [f"p{group}" for group in groups], masks)
+    result = assess_records(model, data, list(map(record, odds, reasons)), np.array(groups), None)
     return replace(result, model_name="line 3.safetensors")
 
 
@@ -285,3 +285,18 @@ def test_large_frames_get_a_close_up_and_lost_files_no_picture(model, tmp_path):
 def test_a_report_of_no_usable_image(model, tmp_path, open_page):
     write_predictions(tmp_path / "r.html", model, [], [], ["a.png: it is cut off"])
     assert "0 images" in open_page(tmp_path / "r.html").inner_text("h1")
+
+
+def test_the_default_models_page_agrees_with_its_summary(cli, inspection_file, tmp_path, open_page):
+    images, labels, _ = parts(8, first_seed=500)
+    write_classes(tmp_path / "data", images, [*labels[:-1], "chip"])
+    outcome = cli("evaluate", inspection_file, tmp_path / "data", "--report", tmp_path / "r.html")
+    page = open_page(tmp_path / "r.html")
+    assert outcome.out.startswith(page.inner_text("h1"))
+    assert "Missed of 'chip'" in outcome.out
+    assert "Model:  model.safetensors" in outcome.out
+    assert "differ" not in page.inner_text("#threshold-notes")
+    page.select_option("#labelled", "spot")
+    page.click(".tile >> nth=-1")
+    assert page.locator("#stage .heat").count() == 1
+    assert page.locator("#stage .box").count() >= 1

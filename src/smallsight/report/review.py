@@ -55,12 +55,15 @@ def labelled_review(assessment: Assessment) -> Json:
 def unlabelled_review(
     model: Model, records: Sequence[Prediction], sources: Sequence[Source], model_name: str = ""
 ) -> Json:
-    """The review of new images. The likeliest defects come first, or the least sure answers."""
+    """The review of new images.
+
+    Unknown images come first, and then the likeliest defects, or else the least sure answers.
+    """
     if model.decision.normal is None:
         urgency = [1 - each.confidence for each in records]
     else:
         urgency = [each.defect_odds or 0 for each in records]
-    is_known = [not each.is_unknown for each in records]
+    is_known = np.array([not each.is_unknown for each in records])
     chosen = np.lexsort([np.negative(urgency), is_known])[:MOST_IMAGES].tolist()
     subjects = [Subject(sources[index], records[index]) for index in chosen]
     review = _gallery(model, subjects, [])

@@ -29,7 +29,9 @@ class Evaluation(Assessment):
 
     @classmethod
     def of(cls, assessment: Assessment, skipped: SkipLog) -> Self:
-        result = cls(**vars(assessment) | {"skipped": skipped.messages})
+        """An assessment, with the images that were skipped on the way to it."""
+        result = cls(**vars(assessment))
+        result.skipped = skipped.messages
         if result.skipped:
             note = f"{len(result.skipped):,} image(s) could not be used, and are left out."
             result.warnings.append(note)

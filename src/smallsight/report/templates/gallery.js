@@ -1,6 +1,7 @@
 // The gallery: sorting, filtering, and drawing one page of thumbnails at a time.
 
 const PAGE_SIZE = 60;
+const TINY_SIDE = 64; // smaller images are drawn as sharp pixels, since smoothing leaves a blur
 const hasNormal = review.normal !== null;
 const scoreOf = (image) => (hasNormal ? image.odds : image.confidence);
 const scoreName = hasNormal ? "Chance of a defect" : "Confidence";
@@ -91,7 +92,8 @@ function describeShown() {
 function picture(image, href, ...overlays) {
   const [width, height] = image.size;
   const photo = href && svg("image", { href, width, height, preserveAspectRatio: "none" });
-  return svg("svg", { viewBox: `0 0 ${width} ${height}` }, photo, ...overlays);
+  const kind = Math.max(width, height) <= TINY_SIDE ? "tiny" : "";
+  return svg("svg", { class: kind, viewBox: `0 0 ${width} ${height}` }, photo, ...overlays);
 }
 
 function boxShapes(image) {

@@ -87,15 +87,14 @@ function details(image) {
   const figure = (src, alt, ...text) =>
     html("figure", {}, html("img", { src, alt }), html("figcaption", { class: "hint" }, ...text));
   const [low, high, src] = review.fractalScale;
-  const scale = html("img", { class: "scale", src, alt: "blue to red" });
+  const scale = html("div", {}, `${low} `, html("img", { class: "scale", src, alt: "" }), ` ${high}`);
+  const legend = "Local fractal dimension. Flat areas are white, edges blue and fine texture red.";
   const parts = [
     !image.thumbnail && note("The file could not be read again when this report was made."),
     image.thumbnail && !image.large && note("This report holds only a thumbnail of this image."),
     review.region && note("The model looks only inside the dashed line."),
     image.closeUp && figure(image.closeUp, "The evidence", "The evidence, closer up"),
-    image.fractal &&
-      figure(image.fractal, "Its fractal map", `Local fractal dimension, ${low} `, scale,
-        ` ${high}. Flat areas are white, edges blue and fine texture red.`),
+    image.fractal && figure(image.fractal, "Its fractal map", scale, legend),
   ];
   return parts.filter(Boolean);
 }
