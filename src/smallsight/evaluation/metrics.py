@@ -265,7 +265,7 @@ class Metrics:
         for index, name in enumerate(self.classes):
             among, scores = np.ones(len(self.labels), bool), self.probabilities[:, index]
             if index in self.unseen:
-                among = np.isin(self.labels, [index, self.normal])
+                among = (self.labels == index) | (self.labels == self.normal)
                 scores = -self.probabilities[:, self.normal]
             is_member = self.labels[among] == index
             if is_member.any() and not is_member.all():
