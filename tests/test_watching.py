@@ -3,6 +3,7 @@
 The watchers run on a clock that the tests move, so nothing here depends on the machine's speed.
 """
 
+import gc
 import io
 import json
 import os
@@ -225,6 +226,7 @@ def test_nothing_is_kept_in_memory_for_a_file_and_nothing_at_all_once_it_is_gone
         for number in numbers:
             (line.folder / f"{number}.png").write_bytes(content)
         assert len(line.after(1)) == len(numbers)
+        gc.collect()  # it also empties Python's own stores of spare objects
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
@@ -290,6 +292,19 @@ def test_standard_input_is_answered_line_by_line(cli, model_file, folder):
         out, err = process.communicate(f"missing.png\n{paths[1]}")
     assert first + out == cli("predict", model_file, *paths).out
     assert (process.returncode, err.count("\n"), "missing.png" in err) == (1, 1, True)
+
+
+def test_a_report_leaves_the_table_as_it_is(cli, model_file, folder, tmp_path):
+    (folder / "broken.png").write_bytes(b"no image")
+    done = cli("predict", model_file, "--report", tmp_path / "command.html", folder)
+    assert (done.status, done.out) == (1, cli("predict", model_file, folder).out)
+    result = ss.predict(model_file, folder)
+    result.write_report(tmp_path / "python.html")
+    for name in ("command.html", "python.html"):
+        page = (tmp_path / name).read_text(encoding="utf-8")
+        assert all(text in page for text in ("30 images", "broken.png", model_file.name))
+    with pytest.raises(ss.InputError, match="is an input"):
+        result.write_report(model_file)
 
 
 def test_what_is_refused(cli, model_file, folder):

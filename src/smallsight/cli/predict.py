@@ -16,6 +16,7 @@ from smallsight.errors import InputError
 from smallsight.outputs import check_outputs
 
 if TYPE_CHECKING:
+    from smallsight.data.images import Source
     from smallsight.model.model import Model
     from smallsight.model.prediction import Prediction
 
@@ -82,7 +83,8 @@ def _predict_files(model: "Model", options: argparse.Namespace, skipped: Skipped
     job, skip_log = partial(model.predictions, heat_maps=True), SkipLog(skipped)
     records = dict(run_job(job, paths, skip_log, options.scheduler))
     _print_records(model, records.values(), options.json)
-    result = Predictions(model, [*records.values()], [paths[i] for i in records], skip_log.messages)
+    usable: list[Source] = [paths[index] for index in records]
+    result = Predictions(model, list(records.values()), usable, skip_log.messages, options.model)
     result.write_report(options.report)
     say(f"wrote the report to {options.report}")
 

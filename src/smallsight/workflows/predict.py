@@ -32,12 +32,15 @@ class Predictions(Sequence[Prediction]):
         The path or array that each record is of.
     skipped
         What was wrong with each file that could not be used.
+    model_file
+        The file that the model was loaded from, or "".
     """
 
     model: Model
     records: list[Prediction]
     sources: list[Source]
     skipped: list[str]
+    model_file: PathLike = ""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -70,8 +73,10 @@ class Predictions(Sequence[Prediction]):
         """Write one offline HTML page, which shows each image with its verdict and evidence."""
         from smallsight.report.predictions import write_predictions
 
-        check_outputs([Path(path)], filter(None, map(path_of, self.sources)))
-        write_predictions(path, self.model, self.records, self.sources, self.skipped)
+        check_outputs([Path(path)], filter(None, [self.model_file, *map(path_of, self.sources)]))
+        write_predictions(
+            path, self.model, self.records, self.sources, self.skipped, self.model_file
+        )
 
 
 def predict(
@@ -98,13 +103,15 @@ def predict(
     Predictions
         A sequence of records, with ``labels``, ``table()`` and ``write_report(path)``.
     """
+    model_file = model if isinstance(model, str | os.PathLike) else ""
     model, skipped = as_model(model).with_white(white), SkipLog(on_error)
     sources: list[Source] = []
     for each in as_sources([images] if isinstance(images, str | os.PathLike) else images):
         sources += find_images([each]) if isinstance(each, str | os.PathLike) else [each]
     has_arrays = any(isinstance(each, np.ndarray) for each in sources)
     found = dict(model.predictions(sources, None if has_arrays else skipped, heat_maps=True))
-    return Predictions(model, list(found.values()), [sources[i] for i in found], skipped.messages)
+    usable = [sources[index] for index in found]
+    return Predictions(model, list(found.values()), usable, skipped.messages, model_file)
 
 
 def columns_of(model: Model) -> list[str]:
