@@ -91,11 +91,6 @@ def functions(root: Path) -> Iterator[tuple[str, str, str, str, tuple[str, str]]
                 f"ss.{function}(x, y)",
                 ("the products", products),
             )
-    prints = "[f.fingerprint(random.random((32, 32), 'f4')) for _ in range(100_000)]"
-    first = "from smallsight.data import fingerprint as f, repeats\n"
-    first += f"random = np.random.default_rng(0); prints = {prints}"
-    floor = ("the fingerprints", prints)
-    yield "data.repeats, 100,000", "few", first, "repeats.find_links(prints)", floor
     forward = ("the network", "[net(torch.zeros(6, 3, 224, 224)) for _ in range(10)]")
     yield "probe", "few", NETWORK, "ss.probe(net, paths)", forward
     yield "compare_layers", "few", NETWORK, "ss.compare_layers(net, net, paths)", forward

@@ -7,7 +7,6 @@ import sys
 import time
 
 import torch
-from smallsight.models.loading import as_patch_model
 from timing import command, row, seconds
 
 import smallsight as ss
@@ -17,13 +16,14 @@ from smallsight.networks.resize import ResizeNetwork
 
 
 def main() -> None:
-    model, paths = as_patch_model(sys.argv[1]), find_images([sys.argv[2]])
+    model, paths = ss.load(sys.argv[1]), find_images([sys.argv[2]])
     images = [ss.read_image(path) for path in paths[:200]]
+    network = model.branches[0].backbone
     alone = seconds(lambda: model.patch_scores(images[0]), 101)
-    batched = seconds(lambda: list(model.pyramids(images)), 3) / len(images)
+    batched = seconds(lambda: list(network.scan(images, network.sizes)), 3) / len(images)
 
     # Time does not depend on the weights, so these are left untrained.
-    resize = ResizeNetwork(model.scorer.sizes, model.scorer.channels, len(model.classes_)).eval()
+    resize = ResizeNetwork(network.sizes, network.channels, len(model.classes_)).eval()
     place(resize)
     with torch.inference_mode():
         batch = to_batch(images[:1], resize)

@@ -13,12 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from smallsight.models.loading import as_patch_model
 from timing import command, row
 
 import smallsight as ss
 from smallsight.data.dataset import Dataset
 from smallsight.data.layouts import read_training_data
+from smallsight.explaining.pyramids import explain_all
 from smallsight.patches.explanation import Criteria
 from smallsight.patches.study import Study
 from smallsight.plots.style import chart_style
@@ -98,11 +98,14 @@ def print_results(results: dict[str, dict]) -> None:
 
 def study_of(model: Path, test: Dataset, sharpness: float = 1) -> Study:
     """``sharpness`` multiplies all scores: the answers stay, and only the confidence changes."""
-    found = as_patch_model(ss.load(model))
-    scaled = {n: getattr(found, n) * sharpness for n in ("slopes", "offsets", "false_scores")}
+    found = ss.load(model)
+    patches, *others = found.branches
+    head = patches.heads["patch"]
+    head = replace(head, slopes=head.slopes * sharpness, offsets=head.offsets * sharpness)
+    branches = (replace(patches, heads={"patch": head}), *others)
+    found = replace(found, branches=branches, false_scores=found.false_scores * sharpness)
     labels = np.searchsorted(found.classes_, test.labels).tolist()
-    explained = replace(found, **scaled).explain_all(test.paths, labels, Criteria())
-    return Study.of(explanation for _, explanation in explained)
+    return Study.of(each for _, each, _ in explain_all(found, test.paths, labels, Criteria()))
 
 
 def print_sharpened(model: Path, test: Dataset) -> None:

@@ -11,10 +11,8 @@ import pytest
 from conftest import write_classes
 from PIL import Image
 from shapes import carpet, texture, textures
-from smallsight.models import schedules
 
 import smallsight as ss
-from smallsight.cli import demo
 from smallsight.data import elpv
 from smallsight.outputs import replacing
 
@@ -38,10 +36,8 @@ def test_train_evaluate_predict(cli, folder, tmp_path):
 def test_demo(cli, tmp_path, monkeypatch):
     cells = elpv.read_elpv()
     assert (len(cells), cells.labels.count("defective")) == (2624, 821)
-    monkeypatch.setattr(elpv, "read_elpv", lambda: cells.take(range(0, len(cells), 60)))
-    monkeypatch.setattr(demo, "EPOCHS", 1)
-    monkeypatch.setattr(schedules, "FEWEST_STEPS", 1)
-    assert "Chose the" in cli("demo", "-o", tmp_path / "out").out
+    monkeypatch.setattr(elpv, "read_elpv", lambda: cells.take(range(0, len(cells), 120)))
+    assert "DINOv2" in cli("demo", "-o", tmp_path / "out").out
     assert list(ss.load(tmp_path / "out/model.safetensors").classes_) == ["defective", "functional"]
     assert "CC BY-NC-SA" in (tmp_path / "out/report.html").read_text()
 
@@ -57,11 +53,11 @@ def test_bad_images_are_named_and_the_rest_done(cli, folder, model_file, tmp_pat
     assert (trained.status, trained.json["images"], trained.json["skipped_images"]) == (1, 30, 2)
 
 
-def test_tiny_and_constant_images_are_classified(cli, model_file, tmp_path):
+def test_tiny_and_constant_images_are_unknown(cli, model_file, tmp_path):
     paths = write_classes(tmp_path, [np.zeros((1, 1), "u1"), np.full((50, 9), 9, "u1")], "ab")
     confidences = [float(row["confidence"]) for row in cli("predict", model_file, *paths).rows]
     assert len(confidences) == 2
-    assert all(0.5 <= each <= 1 for each in confidences)
+    assert confidences == [0, 0]
 
 
 def test_classes_that_cannot_be_learnt(cli, folder, tmp_path):
@@ -72,7 +68,8 @@ def test_classes_that_cannot_be_learnt(cli, folder, tmp_path):
     assert cli("evaluate", tmp_path / "m", folder).refused("the class 'empty'")
     shutil.rmtree(folder / "empty")
     shutil.rmtree(folder / "fine")
-    assert cli(*TRAIN, folder, "-o", tmp_path / "m").refused("two classes")
+    assert cli(*TRAIN, folder, "-o", tmp_path / "m", "--no-normal").refused("two classes")
+    assert "needs two classes" in cli(*TRAIN, folder, "-o", tmp_path / "m").err
 
 
 def test_bad_paths_and_options(cli, folder, tmp_path):

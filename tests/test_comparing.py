@@ -11,6 +11,7 @@ from shapes import texture, textures
 import smallsight as ss
 from smallsight.evaluation.metrics import difference_p
 from smallsight.networks import zoo
+from smallsight.training import cnn_learner
 
 
 @pytest.fixture(scope="module")
@@ -36,13 +37,28 @@ def test_a_cnn_learns_is_saved_and_can_be_probed(cli, tmp_path, network_folder):
     assert "conv1.0" in ss.probe(tmp_path / "m", textures(16)[0], "hog", metrics="cka").layers
 
 
-def test_the_papers_recipe_stops_early_and_a_transformer_takes_any_size(tmp_path):
-    images, labels = textures(24)
-    fitted = ss.CNNClassifier("test_vit", False, 32, "paper").fit(images, np.sort(labels))
+def test_the_papers_recipe_stops_early_and_a_transformer_takes_any_size(tmp_path, monkeypatch):
+    (images, labels), losses = textures(24), iter([5, 4, 4.5, 3, 3.1, 3.2, 3, 0])
+    monkeypatch.setattr(cnn_learner, "log_loss", lambda *_: next(losses))
+    fitted = ss.CNNClassifier("test_vit", False, 32, "paper").fit(images, labels)
+    assert list(losses) == [0]  # three epochs after the best, of the 200 that it may take
     fitted.save(tmp_path / "m")
-    assert ss.load(tmp_path / "m").predict_proba(images) == pytest.approx(
-        fitted.predict_proba(images)
-    )
+    found = ss.load(tmp_path / "m").predict_proba(images)
+    assert found == pytest.approx(fitted.predict_proba(images))
+
+
+@pytest.mark.parametrize("method", ["cnn", "patch"])
+def test_a_folders_model_args_are_kept(method, tmp_path):
+    import timm
+
+    arguments = {"act_layer": "gelu"}
+    network = timm.create_model("test_resnet", zero_init_last=False, **arguments)
+    timm.models._hub.save_for_hf(network, tmp_path, model_args=arguments, safe_serialization=True)
+    images, labels = textures(16)
+    estimator = ss.CNNClassifier(size=32) if method == "cnn" else ss.PatchClassifier()
+    estimator.set_params(network=tmp_path, epochs=1).fit(images, labels).save(tmp_path / "m")
+    found = ss.load(tmp_path / "m").predict_proba(images)
+    assert found == pytest.approx(estimator.predict_proba(images), abs=1e-6)
 
 
 @pytest.mark.parametrize("name", ["VGG19", "InceptionV3", "ResNet152V2", "DenseNet201"])

@@ -1,74 +1,107 @@
+"""The ONNX file gives predict's label, probabilities and box."""
+
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pytest
-from models.make import untrained
-from shapes import marked, parts, textures
-from smallsight.export import whole
-from smallsight.models.blend import BlendModel
-from smallsight.models.policy import Policy
+from shapes import marked, part, parts, textures
 
 import smallsight as ss
+from smallsight.graph.builder import Graph
+from smallsight.model.prediction import BOX_COLUMNS
 
 PHOTOS = parts(8, first_seed=500)[0]
-
-
-def run(path, images):
-    session = onnxruntime.InferenceSession(path)
-    names = [output.name for output in session.get_outputs()]
-    results = (session.run(None, {"image": np.atleast_3d(image).astype("f4")}) for image in images)
-    return [dict(zip(names, result, strict=True)) for result in results]
+FORMAT_1 = Path(__file__).parent / "models/format-1"
 
 
 def assert_agree(model, path, images):
-    results = run(path, images)
-    assert [each["label"].item() for each in results] == model.predict(images).tolist()
-    assert np.array([each["probabilities"] for each in results]) == pytest.approx(
-        model.predict_proba(images), abs=1e-3
-    )
+    session = onnxruntime.InferenceSession(path)
+    names = [output.name for output in session.get_outputs()]
+    results = []
+    for image, record in zip(images, ss.predict(model, images), strict=True):
+        values = session.run(None, {"image": np.atleast_3d(image).astype("f4")})
+        found = dict(zip(names, values, strict=True))
+        assert (found["label"], found["reason"]) == (record.label, record.reason or "")
+        assert found["index"] == record.index
+        assert found["probabilities"] == pytest.approx(record.probabilities, abs=1e-3)
+        if "box" in found:
+            assert found["box"].tolist() == [getattr(record.box, x, 0) for x in BOX_COLUMNS]
+        results.append(found)
     return results
 
 
 def test_a_fractal_model(cli, model_file, tmp_path):
     assert "it matches on 12 images" in cli("export", model_file, "-o", tmp_path / "m.onnx").err
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
-    assert_agree(
-        ss.load(model_file), tmp_path / "m.onnx", [*textures(6)[0], np.full((1, 3), 40, "u1")]
+    results = assert_agree(
+        model_file, tmp_path / "m.onnx", [*textures(6)[0], np.full((1, 3), 40, "u1")]
     )
+    assert [each["label"] for each in results] == [*textures(6)[1], "unknown"]
 
 
-def test_a_blend_with_a_threshold_and_boxes(photo_file, tmp_path):
-    images, labels, _ = parts(20)
-    tinted = [np.dstack([image, image // 2, image[::-1]]) for image in images]
-    fractal = ss.FractalClassifier().fit(tinted, labels).model_
-    blend = BlendModel(ss.load(photo_file), fractal, np.float32([0.9, 0.2]), np.float32([0.3, 0]))
-    blend.policy = Policy(0, float(np.sort(blend.predict_proba(PHOTOS)[:, 1])[2:4].mean()))
-    blend.save(tmp_path / "m")
-    ss.export_onnx(tmp_path / "m", tmp_path / "m.onnx", tinted[:3])
-    results = assert_agree(blend, tmp_path / "m.onnx", PHOTOS)
+def test_the_default_model(inspection_file, tmp_path):
+    ss.export_onnx(inspection_file, tmp_path / "m.onnx")
+    others = [PHOTOS[0] * 0, np.dstack([PHOTOS[1]] * 3), part(3, (24, 2000), (7, 1900))]
+    results = assert_agree(inspection_file, tmp_path / "m.onnx", [*PHOTOS, *others])
+    assert {str(each["label"]) for each in results} == {"good", "spot", "unknown"}
+
+
+def test_a_photo_network_with_a_threshold_shrinks_its_boxes_as_predict_does(photo_file, tmp_path):
+    model = ss.load(photo_file)
+    threshold = float(np.sort(model.predict_proba(PHOTOS)[:, 1])[2:4].mean())
+    model = replace(model, decision=replace(model.decision, threshold=threshold))
+    ss.export_onnx(model, tmp_path / "m.onnx")
+    results = assert_agree(model, tmp_path / "m.onnx", PHOTOS)
     assert sum(each["label"] == "spot" for each in results) == 5
-    for image, result in zip(PHOTOS, results, strict=True):
-        found = ss.explain(blend, image)
-        box = found.best_patch(found.sizes[-1])
-        place = [box.left, box.top, box.width, box.height]
-        assert result["box"].tolist() == (place if found.label == "spot" else [0] * 4)
+    assert min(each["box"][2:].max() for each in results if each["box"].any()) <= 16
     assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
 
 
-def test_two_networks_together_on_a_shrunk_image(tmp_path):
-    model, images = untrained("joint", [40, 0], shrink=2), [*PHOTOS[:3], PHOTOS[0][:9, :5]]
+@pytest.mark.parametrize(
+    ("name", "images"),
+    [("joint", [*PHOTOS[:3], PHOTOS[0][:9, :5]]), ("one-pass", marked(4)[0]), ("cnn", PHOTOS[:4])],
+)
+def test_other_networks(name, images, tmp_path):
+    model = ss.load(FORMAT_1 / f"{name}.safetensors")
     ss.export_onnx(model, tmp_path / "m.onnx")
-    assert np.ptp(model.predict_proba(images)[:, 0]) > 0.01
+    assert np.ptp(model.predict_proba(images)[:, 0]) > 1e-3
     assert_agree(model, tmp_path / "m.onnx", images)
 
 
-def test_a_model_for_small_images(patch_file, tmp_path):
-    ss.export_onnx(patch_file, tmp_path / "m.onnx")
-    assert_agree(ss.load(patch_file), tmp_path / "m.onnx", marked(4)[0] + marked(2, side=23)[0])
+def test_the_papers_own_models_are_for_study(tmp_path):
+    with pytest.raises(ss.InputError, match="for study"):
+        ss.export_onnx(FORMAT_1 / "zfrac-nn.safetensors", tmp_path / "m.onnx")
 
 
-def test_a_graph_that_differs_is_not_written(model_file, tmp_path, monkeypatch):
-    logits = whole.fractal_logits
-    monkeypatch.setattr(whole, "fractal_logits", lambda g, *rest: g.Neg(logits(g, *rest)))
-    with pytest.raises(ss.InputError, match="differs from the model"):
-        ss.export_onnx(model_file, tmp_path / "m.onnx")
+@pytest.mark.parametrize(
+    ("output", "spoil", "phrase"),
+    [
+        ("logits", lambda x: x * 1.2, "probabilities"),
+        ("probabilities", lambda x: x * 0.9, "probabilities"),
+        ("index", lambda x: 1 - x, "label"),
+        ("label", lambda x: x.graph.constant(np.array("good", object)), "label"),
+        ("box", lambda x: x + 1, "box"),
+    ],
+)
+def test_a_graph_that_differs_is_not_written(
+    inspection_file, model_file, tmp_path, monkeypatch, output, spoil, phrase
+):
+    write = Graph.output
+
+    def spoilt(graph, name, value, shape=None):
+        write(graph, name, spoil(value) if name == output else value, shape)
+
+    monkeypatch.setattr(Graph, "output", spoilt)
+    with pytest.raises(ss.InputError, match=f"differs from the model in its {phrase}"):
+        ss.export_onnx(inspection_file if output == "box" else model_file, tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_class_name_that_is_not_utf8(tmp_path):
+    images, labels = textures(20)
+    names = [{"fine": "ray\udce9"}.get(label, label) for label in labels]
+    ss.export_onnx(ss.FractalClassifier().fit(images, names), tmp_path / "m.onnx", images[:2])
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    assert session.run(["label"], {"image": images[0][..., None].astype("f4")})[0] == r"ray\udce9"

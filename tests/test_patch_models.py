@@ -10,16 +10,16 @@ import torch
 from conftest import write_classes
 from shapes import depths, marked
 from sklearn.base import clone
-from smallsight.models.base import Examples
-from smallsight.models.loading import as_patch_model
-from smallsight.models.symmetry import keeps_labels
 from test_scorers import tiny_network
 
 import smallsight as ss
 from smallsight.data import cifar
-from smallsight.data.cache import ArrayCache
+from smallsight.learners import blend
+from smallsight.learners.examples import read_examples
+from smallsight.learners.selection import Selection
 from smallsight.patches.pyramid import Box
 from smallsight.training.checkpoint import Checkpoint
+from smallsight.training.symmetry import keeps_labels
 
 TRAIN, TEST = marked(60)[:2], marked(20, first_seed=900)
 
@@ -74,8 +74,8 @@ def test_the_papers_preset_runs_all_cnn(tmp_path):
     ss.PatchClassifier([16], recipe="paper", epochs=1).fit(*marked(4)[:2]).save(tmp_path / "m")
     model = ss.load(tmp_path / "m")
     assert "resize scorer" in model.describe()
-    assert sum(each.numel() for each in model.scorer.parameters()) > 1_300_000
-    assert (model.slopes == 1).all()
+    assert sum(each.numel() for each in model.branches[0].backbone.parameters()) > 1_300_000
+    assert (model.branches[0].heads["patch"].slopes == 1).all()
 
 
 def test_colour_and_mixed_sizes():
@@ -122,8 +122,23 @@ def test_mirroring_is_used_only_where_it_keeps_the_class(slopes, safe):
     random = np.random.default_rng(0)
     waves = [np.sin(a * y + b * x + random.uniform(0, 7)) for a, b in slopes * 15]
     images = [0.5 + 0.3 * wave + random.normal(0, 0.05, x.shape) for wave in waves]
-    examples = Examples(ArrayCache(images), np.arange(30) % 2, np.arange(30), np.arange(2))
+    examples = read_examples(images, np.arange(30) % 2, list(map(str, range(30))), ss.Options())[0]
     assert keeps_labels(examples, [np.fliplr], 0) == [safe]
+
+
+def test_another_runs_checkpoint_is_left_alone(cli, folder, tmp_path):
+    (tmp_path / "m.checkpoint").write_text("another run's")
+    assert cli("train", folder, "-o", tmp_path / "m", "--epochs=1").status == 0
+    assert (tmp_path / "m.checkpoint").read_text() == "another run's"
+
+
+def test_a_blend_with_the_users_own_network_can_be_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(blend, "select", lambda *_, **__: Selection("blend", 1, ()))
+    fitted = ss.AutoClassifier([8], network=tiny_network, epochs=1).fit(*TRAIN)
+    fitted.save(tmp_path / "m")
+    model = ss.load(tmp_path / "m", tiny_network)
+    assert model.kind == "blend"
+    assert np.array_equal(model.predict_proba(TEST[0]), fitted.predict_proba(TEST[0]))
 
 
 def test_commands(cli, tmp_path, patch_file):
@@ -152,7 +167,7 @@ def test_bad_input_names_the_way_out(cli, tmp_path, patch_file, model_file, monk
     assert cli(*train, "--method", "patch", "--sizes", "5").refused("use resize")
     assert cli(*train, "--method", "fractal", "--epochs", "5").refused("--method patch")
     with pytest.raises(ss.InputError, match="--method patch"):
-        as_patch_model(model_file)
+        ss.load(model_file).patch_scores(path)
     assert cli("explain", patch_file, path, "--q", "2").refused("between 0 and 1")
     assert cli("explain", patch_file, path, "--label", "x").refused("'blot', 'ring'")
     with pytest.raises(ss.ImageError, match="enlarge it"):

@@ -9,15 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from shapes import part, parts, texture
-from smallsight.models import choosing, schedules, transfer
 
 import smallsight as ss
 from smallsight.data import cache as shelf
-from smallsight.networks import pretrained, zoo
-from smallsight.networks.ensemble import Heads
+from smallsight.networks import zoo
+from smallsight.networks.ensemble import HeadEnsemble
 from smallsight.networks.joint import JointNetwork
 from smallsight.networks.photo import PhotoNetwork
-from smallsight.networks.trunks import ScratchTrunk
+from smallsight.networks.pretrained import PretrainedNetwork
 from smallsight.patches.pyramid import Box
 
 seeds, sides = st.integers(0, 10**6), st.integers(2, 220)
@@ -27,17 +26,25 @@ TEST = parts(24, first_seed=500)
 @cache
 def scorer(kind):
     torch.manual_seed(0)
+    shared = {"channels": 1, "classes": 2, "mirror": [0, 1]}
     if kind == "scratch":
-        result = PhotoNetwork(ScratchTrunk(88, 1), 1, 2)
+        result = PhotoNetwork([16, 40, 88], **shared)
         for _ in range(20):  # gives the normalizations real statistics
             list(result.for_training(torch.rand(2, 1, 104, 104)))
-        result.mirror = [0, 1]
         return result.eval()
-    network = timm.create_model("resnet18", zero_init_last=False)
-    about = pretrained.describe(network, 1 if kind == "resnet18" else 2, 2)
-    frozen = pretrained.PretrainedNetwork(about, 1, 2, network)
-    frozen.mirror = [0, 1]
-    return JointNetwork(scorer("scratch"), frozen) if kind == "joint" else frozen
+    about = frozen("resnet18", 1 if kind == "resnet18" else 2)
+    if kind == "joint":
+        result = JointNetwork([16, 40, 88], about, **shared)
+        result.scratch, result.pretrained = scorer("scratch"), scorer("shrunk")
+        return result
+    source = timm.create_model("resnet18", zero_init_last=False)
+    return PretrainedNetwork(**about, source=source, **shared)
+
+
+def frozen(architecture, shrink=1):
+    return {"architecture": architecture, "model_args": {}, "shrink": shrink, "members": 2} | {
+        key: [0.45] * 3 for key in ("mean", "std")
+    }
 
 
 def scan(net, image, sizes):
@@ -148,7 +155,7 @@ def test_boxes_in_predict_and_against_masks(cli, photo_file, tmp_path):
             mask[corner[0] : corner[0] + 10, corner[1] : corner[1] + 10] = 1
             Image.fromarray(mask).save(tmp_path / f"{index}.png")
     good, bad = cli("predict", photo_file, *paths[:2]).rows
-    assert list(good.values())[3:] == [""] * 4
+    assert list(good.values())[3:7] == [""] * 4
     assert on_spot(
         Box(*(int(bad[key]) for key in ("left", "top", "width", "height")), 1), corners[1]
     )
@@ -164,7 +171,7 @@ def test_boxes_in_predict_and_against_masks(cli, photo_file, tmp_path):
 
 def test_heads_on_a_frozen_network_find_the_defects(network_folder, tmp_path):
     fitted = ss.PatchClassifier(network=network_folder, epochs=4).fit(*parts(48)[:2])
-    assert fitted.model_.design.scorer == "pretrained"
+    assert "pretrained scorer" in fitted.model_.describe()
     assert fitted.predict(TEST[0]).tolist() == TEST[1]
     assert on_spot(ss.explain(fitted, TEST[0][1]).evidence, TEST[2][1])
     fitted.save(tmp_path / "m")
@@ -175,7 +182,10 @@ def test_heads_on_a_frozen_network_find_the_defects(network_folder, tmp_path):
 
 def test_the_mean_of_the_heads_peaks_as_high_as_one_that_was_calibrated():
     torch.manual_seed(0)
-    heads, (known, new) = Heads([8], 3, 6).requires_grad_(False), torch.randn(2, 200, 9, 9, 8)
+    heads, (known, new) = (
+        HeadEnsemble([8], 3, 6).requires_grad_(False),
+        torch.randn(2, 200, 9, 9, 8),
+    )
     members = heads(new, 0).amax(dim=(1, 2)).mean(dim=(0, 1))
     assert (members - heads(new, 0).mean(dim=3).amax(dim=(1, 2)).mean(dim=0)).min() > 0.1
     heads.lift(known[..., None, :])
@@ -184,12 +194,16 @@ def test_the_mean_of_the_heads_peaks_as_high_as_one_that_was_calibrated():
     )
 
 
-def test_both_networks_are_trained_where_one_is_not_enough(network_folder, monkeypatch):
-    monkeypatch.setattr(choosing, "GOOD_ENOUGH", 2)
-    monkeypatch.setattr(transfer, "WEAK", 1000)
-    monkeypatch.setattr(schedules, "FEWEST_STEPS", 5)
-    fitted = ss.PatchClassifier(network=network_folder, epochs=2).fit(*parts(24)[:2])
-    assert all(name in fitted.choice_ for name in ("together", "from scratch", "pretrained"))
+def test_a_joint_patch_adds_the_best_scratch_patch_that_starts_in_its_cell():
+    net, image = scorer("joint"), texture(1, 0, (100, 150))
+    net.weights[:] = torch.tensor([0.3, 0.7])
+    small, large = scan(net.scratch, image, [88])[0], scan(net.pretrained, image, net.sizes[-1:])[0]
+    joined, ratio = scan(net, image, net.sizes)[-1], net.pretrained.stride // net.scratch.stride
+    for row, column in np.ndindex(large.scores.shape[:2]):
+        top, left = np.minimum((row * ratio, column * ratio), np.array(small.scores.shape[:2]) - 1)
+        best = small.scores[top : top + ratio, left : left + ratio].max(axis=(0, 1))
+        expected = 0.3 * best + 0.7 * large.scores[row, column]
+        assert joined.scores[row, column] == pytest.approx(expected, abs=1e-5)
 
 
 def test_missing_weights_are_not_done_without(cli, tmp_path, monkeypatch):
@@ -198,7 +212,7 @@ def test_missing_weights_are_not_done_without(cli, tmp_path, monkeypatch):
 
     write_classes(tmp_path / "data", *parts(24)[:2])
     monkeypatch.setattr(timm, "create_model", offline)
-    result = cli("train", tmp_path / "data", "-o", tmp_path / "m", "--method=patch", "--no-normal")
+    result = cli("train", tmp_path / "data", "-o", tmp_path / "m", "--network=resnet18")
     assert result.refused("pass --no-pretrained")
 
 
@@ -208,6 +222,4 @@ def test_networks_that_will_not_do(tmp_path):
     with pytest.raises(ss.InputError, match="cannot get the weights"):
         zoo.fetch(str(tmp_path))
     with pytest.raises(ss.InputError, match="look at the whole image"):
-        pretrained.PretrainedNetwork(
-            pretrained.describe(timm.create_model("efficientnet_b0"), 1, 2), 1, 2
-        )
+        PretrainedNetwork(**frozen("efficientnet_b0"), channels=1, classes=2)

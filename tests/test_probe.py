@@ -1,4 +1,6 @@
 import doctest
+import json
+import shutil
 from importlib import import_module
 
 import numpy as np
@@ -13,7 +15,6 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import smallsight as ss
-from smallsight.data.preprocessing import Preprocessing
 from smallsight.probing import networks
 from smallsight.similarity import collector
 
@@ -207,19 +208,14 @@ def test_precomputed_features_and_activations():
 
 
 def test_a_saved_cnn_is_fed_as_it_is_in_prediction(network_folder, tmp_path):
-    from smallsight.models.cnn import CNNModel
-    from smallsight.nets.whole import WholeScorer
-
-    from smallsight.networks.zoo import fetch
-
-    network = fetch(network_folder, True)
-    network.reset_classifier(2)
-    own = Preprocessing([32, 32], 3, [0.1, 0.9, 0.5], [0.1, 0.5, 2.0], "nearest")
-    scorer = WholeScorer(network, own, 2).eval()
-    calibration = np.ones(1, "f4"), np.zeros(2, "f4")
-    CNNModel(np.array(["a", "b"]), "test_resnet", own, True, scorer, *calibration).save(
-        tmp_path / "m"
+    config = json.loads((network_folder / "config.json").read_text())
+    config["pretrained_cfg"] |= {"mean": [0.1, 0.9, 0.5], "std": [0.1, 0.5, 2.0]}
+    config["pretrained_cfg"]["interpolation"] = "bilinear"
+    (shutil.copytree(network_folder, tmp_path / "own") / "config.json").write_text(
+        json.dumps(config)
     )
+    fitted = ss.CNNClassifier(tmp_path / "own", size=32, epochs=1, grey=True)
+    fitted.fit(IMAGES[:16], [0, 1] * 8).save(tmp_path / "m")
 
     model, inputs = ss.load(tmp_path / "m"), []
     images = [np.dstack([IMAGES[index - shift] for shift in range(3)]) for index in range(26)]

@@ -87,7 +87,7 @@ import json, os, sys
 import smallsight as ss
 from shapes import marked, parts, textures
 from smallsight.cli.main import main
-from smallsight.models import schedules
+from smallsight.training import schedules
 
 schedules.FEWEST_STEPS = 4
 for name, estimator, (images, labels, *_) in [

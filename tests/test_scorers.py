@@ -127,6 +127,7 @@ def test_the_papers_network_and_recipe():
     network = all_cnn(1, 10)
     kernels = [layer.kernel_size[0] for layer in network if isinstance(layer, nn.Conv2d)]
     assert kernels == [3] * 7 + [1, 1, 6]
+    assert sum(isinstance(layer, nn.ReLU) for layer in network) == 9  # after all but the last
     assert network(noise(0, 2, 32, 32)).shape == (2, 10)
     recipe = PaperRecipe("independent")
     assert [recipe.rate(epoch / 150) for epoch in (0, 29.9, 30, 60, 149)] == [

@@ -15,8 +15,9 @@ from smallsight.parts import Tensors
 from smallsight.patches.geometry import Lattice, Scatter
 from smallsight.pixels import Array, resize, to_planes
 
-BLOCK_WEIGHTS = {3: 1.0, 6: 1.0, 9: 0.7, 12: 1.4}
-"""The blocks whose tokens are used, and their lengths. Early ones see texture, late ones parts."""
+BLOCKS = (6, 12)  # whose tokens are used: the first sees texture, and the second parts
+TOKEN_LENGTH = 180
+"""Each block's token is scaled to this length and rounded, so that a byte holds each feature."""
 TOKENS_AT_ONCE = 4096  # bounds the memory for the transformer's inner layers
 WIDE_BOX_FROM = 250  # tokens; from so many, a box of 5 x 5 is at most a tenth of the image
 CROP_TOKENS = (2, 4, 8, 16)  # along a side of the patches that are scored alone
@@ -35,9 +36,6 @@ class DinoBackbone(Backbone):
         The range of scales at which the training images were seen.
     relief
         What ``views.windows`` needs. Without it there is only the overview.
-    projection
-        A ``mean`` and principal ``axes`` that shorten the tokens. The last feature is then the
-        length of what the axes leave out. Without it the tokens stay whole.
     """
 
     weights: Tensors
@@ -45,7 +43,6 @@ class DinoBackbone(Backbone):
     least_zoom: float
     most_zoom: float
     relief: Tensors = field(default_factory=dict)
-    projection: Tensors = field(default_factory=dict)
     batch_size = 1
 
     def __getstate__(self) -> dict[str, Any]:
@@ -100,13 +97,9 @@ class DinoBackbone(Backbone):
 
     def _tokens(self, graph: Graph, images: Any) -> Any:
         """Shape (images, tokens, features)."""
-        by_block = patch_tokens(graph, images, self.weights, list(BLOCK_WEIGHTS))
-        scaled = [
-            graph.LpNormalization(tokens, axis=-1) * length
-            for tokens, length in zip(by_block, BLOCK_WEIGHTS.values(), strict=True)
-        ]
-        tokens = np.concatenate(scaled, axis=2)
-        return project(tokens, self.projection) if self.projection else tokens
+        by_block = patch_tokens(graph, images, self.weights, BLOCKS)
+        unit = np.concatenate([graph.LpNormalization(x, axis=-1) for x in by_block], axis=2)
+        return np.clip(np.rint(unit * TOKEN_LENGTH), -127, 127)
 
     def _run(self, images: Array) -> Array:
         at_once = max(TOKENS_AT_ONCE * PATCH**2 // (images.shape[2] * images.shape[3]), 1)
@@ -127,15 +120,6 @@ class DinoBackbone(Backbone):
         images = graph.input("images", ["count", self.channels, "height", "width"])
         graph.output("tokens", self._tokens(graph, images))
         return open_session(graph.serialize())
-
-
-def project(tokens: Array, projection: Tensors) -> Array:
-    """Principal components, and then the length of what they leave out. This can be traced."""
-    centred = tokens - projection["mean"]
-    components = centred @ projection["axes"]
-    whole = (centred * centred).sum(axis=-1, keepdims=True)
-    kept = (components * components).sum(axis=-1, keepdims=True)
-    return np.concatenate([components, np.sqrt(np.maximum(whole - kept, 0))], axis=-1)
 
 
 def _grid(seen: Sequence[views.View], tokens: Sequence[Array], planes_shape: Array) -> FeatureGrid:

@@ -111,6 +111,8 @@ class WhiteLevels:
     ) -> None:
         kind = pixel_type(image)
         self_evident = {BYTES: 255, INTEGERS: 65535, FLOATS: 1}[kind]
+        if self.by_type.get(FLOATS, 1) not in (1, 255):  # counts, whose true white is not known
+            self_evident = 0
         is_known = white in (self.by_type.get(kind), self_evident) or not values.any()
         # A program that has merely cast its pixels to NumPy's usual types has kept their scale.
         is_cast = not is_file and image.dtype.itemsize > 2 and values.max() > UNIT_PEAK

@@ -38,13 +38,13 @@ BRIGHTNESS, BOX_COUNT = MAPS.index("mean"), 0
 class Check(IntEnum):
     """The columns of the head's scores. Each is a logarithm that rises as the frame gets worse."""
 
-    BLANK = 0
-    GREY = 1
-    TALL = 2
-    WIDE = 3
-    SHORT = 4
-    NARROW = 5
-    DARK = 6
+    DARK = 0
+    BLANK = 1
+    GREY = 2
+    TALL = 3
+    WIDE = 4
+    SHORT = 5
+    NARROW = 6
     BLURRED = 7
     UNLIKE = 8
 

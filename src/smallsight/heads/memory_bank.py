@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,24 +14,30 @@ from smallsight.heads.pooling import located, mean_of_best
 from smallsight.parts import rounded
 from smallsight.pixels import Array
 
-ENTRIES, COMPONENTS = 4096, 64  # the time to score an image grows with their product
+ENTRIES, COMPONENTS = 4096, 48  # the time to score an image grows with their product
 SPREAD = 0.125  # the share of the entries that is chosen to cover rare looks
-WHITENING = 0.25
+WHITENING = 0.2
 """Each component is divided by its variance to this power. At 0 a few broad differences between
 good parts dominate, and at 0.5 noise does."""
-LOCAL_SHARE, LOCAL_PRIOR = 0.75, 10
-"""How much of the distance that is usual near an entry is discounted, and how many cells it takes
-to trust that. Rough regions of good parts lie far from any entry, and smooth ones near."""
-BEST_CELLS = 6
-MOST_CANDIDATES = 20_000  # for the coreset, whose time grows with them
+LOCAL_PRIOR = 6
+"""The distance that is usual near an entry is discounted, since rough regions of good parts lie far
+from any entry and smooth ones near. This is how many cells it takes to half trust that figure."""
+BEST_CELLS = 5
+MOST_CANDIDATES = 20_000  # for the axes and the coreset, whose time grows with them
+TURNS = 8  # in which objects are left out of the bank, to measure what is usual
 
 
 @dataclass(frozen=True, eq=False)
 class MemoryBank(Head):
-    """A cell's one score is the log of its squared distance to the nearest cell of a good part.
+    """A cell's one score is the log of its squared distance to the nearest remembered cell.
+
+    A cell's features are cut into equal sections, such as the tokens of two layers. Each has a bank
+    of its own, so that a look which is rare in one is not hidden by a close match in the other.
 
     Attributes
     ----------
+    weights
+        Shape (sections,): of each section's score. The other arrays have this first axis too.
     mean, axes, gain
         Shapes (features,), (features, components) and (components,). Distances are measured along
         these axes, and all that the axes leave out of a cell counts as distance too.
@@ -40,6 +47,7 @@ class MemoryBank(Head):
         Shape (entries,): what is taken from the score of a cell that is nearest to each.
     """
 
+    weights: Array
     mean: Array
     axes: Array
     gain: Array
@@ -48,44 +56,62 @@ class MemoryBank(Head):
 
     def score(self, grids: Sequence[FeatureGrid]) -> HeadScores:
         values = grids[-1].values
-        points, left_out = _components(values.reshape(-1, len(self.mean)), self)
-        indices, distances = nearest(points, self.entries)
-        cells = _log(distances + left_out) - look_up(self.usual, indices)
+        sections = values.reshape(-1, *self.mean.shape)
+        cells: Any = 0
+        for section, weight in enumerate(self.weights):
+            space = self.mean[section], self.axes[section], self.gain[section]
+            points, left_out = _components(sections[:, section], *space)
+            indices, distances = nearest(points, self.entries[section])
+            excess = _log(distances + left_out) - look_up(self.usual[section], indices)
+            cells = excess * weight + cells
         cells = cells.reshape(values.shape[0], -1, 1)
         return HeadScores(mean_of_best(cells, BEST_CELLS), located(cells, grids[-1]))
 
 
-def fit_memory_bank(cells: Array, groups: Array, random: np.random.Generator) -> MemoryBank:
-    """From a sample of good parts' cells, (cells, features), and the object that each is from."""
-    candidates = random.permutation(len(cells))[:MOST_CANDIDATES]
-    mean, axes, variances = principal_axes(cells[candidates], COMPONENTS)
-    gain = (variances / variances[-1]) ** -WHITENING
-    points, left_out = _components(cells, MemoryBank(mean, axes, gain, mean, mean))
-    chosen = candidates[coreset(points[candidates], ENTRIES, SPREAD, random)]
-    entries, owners = rounded(points[chosen]), groups[chosen]
+def fit_memory_bank(
+    cells: Array, groups: Array, weights: Sequence[float], seed: int, size: int = ENTRIES
+) -> MemoryBank:
+    """From a sample of cells, (cells, features), and the object that each is from."""
+    random = np.random.default_rng(seed)
+    sections = np.split(cells, len(weights), axis=1)
+    fitted = [_fit_section(section, groups, size, random) for section in sections]
+    return MemoryBank(np.array(weights, np.float32), *map(np.stack, zip(*fitted, strict=True)))
 
-    # What is usual is measured against other objects' entries, as it will be for a new part.
-    indices, scores = np.zeros(len(cells), int), np.full(len(cells), np.nan)
-    for turn in range(8):
-        own, others = groups % 8 == turn, np.flatnonzero(owners % 8 != turn)
+
+def _fit_section(
+    cells: Array, groups: Array, size: int, random: np.random.Generator
+) -> tuple[Array, ...]:
+    candidates = random.permutation(len(cells))[:MOST_CANDIDATES]
+    mean, axes, variances = principal_axes(cells[candidates].astype(np.float32), COMPONENTS)
+    gain = (variances / variances[-1]) ** -WHITENING
+    points, left_out = _components(cells, mean, axes, gain)
+    chosen = candidates[coreset(points[candidates], size, SPREAD, random)]
+    entries = rounded(points[chosen])
+    return mean, axes, gain, entries, _usual(points, left_out, groups, entries, groups[chosen])
+
+
+def _usual(points: Array, left_out: Array, groups: Array, entries: Array, owners: Array) -> Array:
+    """The usual score near each entry. It is measured between objects, as for a new part."""
+    indices, scores = np.zeros(len(points), int), np.full(len(points), np.nan)
+    for turn in range(TURNS):
+        own, others = groups % TURNS == turn, np.flatnonzero(owners % TURNS != turn)
         if own.any() and len(others):
             found, distances = nearest(points[own], entries[others])
             indices[own], scores[own] = others[found], _log(distances + left_out[own])
     measured = np.isfinite(scores)
-    excess = scores[measured] - (scores[measured].mean() if measured.any() else 0)
-    totals = np.bincount(indices[measured], excess, len(entries))
+    overall = scores[measured].mean() if measured.any() else 0
+    totals = np.bincount(indices[measured], scores[measured] - overall, len(entries))
     counts = np.bincount(indices[measured], minlength=len(entries))
-    usual = LOCAL_SHARE * totals / (counts + LOCAL_PRIOR)
-    return MemoryBank(mean, axes, gain, entries, usual.astype(np.float32))
+    return (overall + totals / (counts + LOCAL_PRIOR)).astype(np.float32)
 
 
-def _components(cells: Array, bank: MemoryBank) -> tuple[Array, Array]:
+def _components(cells: Array, mean: Array, axes: Array, gain: Array) -> tuple[Array, Array]:
     """The scaled components of cells, and the squared length of what those leave out."""
-    centred = cells - bank.mean
-    components = centred @ bank.axes
+    centred = cells - mean
+    components = centred @ axes
     left_out = (centred * centred).sum(axis=1) - (components * components).sum(axis=1)
-    return components * bank.gain, np.maximum(left_out, 0)
+    return components * gain, np.maximum(left_out, 0)
 
 
 def _log(squared_distances: Array) -> Array:
-    return np.log(squared_distances + 1e-3)
+    return np.log(squared_distances + 1)

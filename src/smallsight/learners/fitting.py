@@ -53,7 +53,7 @@ class Trained:
         for fold in np.unique(folds):
             own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             decision, _ = _decide(self.fit, others, examples.take(others), self.options.target)
-            decision = replace(decision, limits=self.frames.limits(others))
+            decision = replace(decision, limits=(*self.frames.limits(others), *decision.limits))
             model = replace(self.model, decision=decision)
             found = model.records(scores.take(own), [frames[index] for index in own], heat_maps)
             records.update(zip(own.tolist(), found, strict=True))
@@ -85,7 +85,7 @@ def fit_model(learner: Learner, examples: Examples, options: Options, started: f
         examples.classes,
         examples.preprocessing,
         _with_frame_check(fit.branches, frames, examples.grey),
-        replace(decision, limits=frames.limits()),
+        replace(decision, limits=(*frames.limits(), *decision.limits)),
         false_scores,
         held_out,
         history,

@@ -22,15 +22,15 @@ TWO_BITS_FEWER = np.log(4) - 1e-3
 
 SIZE = "its size differs from the training images', so it may have another resolution"
 REASONS = {
-    Check.BLANK: "it is blank: black, white or covered",
+    Check.BLANK: "it is blank: overexposed or covered",
     Check.GREY: "it is grey, and the training images are in colour",
     Check.TALL: SIZE,
     Check.WIDE: SIZE,
     Check.SHORT: SIZE,
     Check.NARROW: SIZE,
-    Check.DARK: "it is darker than the training images; if it has fewer bits, say so with --white",
+    Check.DARK: "it is too dark: unlit or covered, or it has fewer bits and needs --white",
     Check.BLURRED: "it is less sharp than the training images: out of focus, or enlarged",
-    Check.UNLIKE: "it is unlike the training images: another part, view, light or resolution",
+    Check.UNLIKE: "its texture is unlike the training images: another part, view or resolution",
 }
 MARGINS = {
     Check.BLANK: np.log(4),

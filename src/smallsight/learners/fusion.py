@@ -6,24 +6,26 @@ import numpy as np
 
 from smallsight.learners.examples import Examples
 from smallsight.model.calibration import fit_calibration
-from smallsight.model.decision import Decision, Scores
+from smallsight.model.decision import Decision, Limit, Scores
 from smallsight.pixels import Array
 
-MEMORY = "memory"
+MEMORY, NOVELTY = "memory", "novelty"
 EQUAL_SAY = 2.0  # the prior that draws the classifying heads' weights together
-MEMORY_WEIGHTS = ((5, 60), (1.0, 0.4))
+MEMORY_WEIGHTS = ((5, 60), (1.5, 0.4))
 """The memory's weight against the classifying heads, by the number of distinct defects. Labelled
 defects would ask for less, but only the memory finds the kinds that have no label yet."""
 GOOD_QUANTILE, ODDS_A_SPREAD = 0.95, 2.0
 """Without defects to calibrate on, a defect is as likely as not at this quantile of good parts,
 and its log-odds rise by this much for each interquartile range."""
 NOVEL_SHARE = 0.004  # of ordinary images, that may be taken for a new kind of defect
-NOVEL_MARGIN = 30.0  # with n images, the limit lies this many interquartile ranges over n higher
+NOVEL_MARGIN = 6.0
+"""With n defects, the limit lies this many of their interquartile ranges, over n, above that."""
+NEW_KIND = "it has something that no good part has, and that is like no known kind of defect"
 
 
 def fuse(scores: Scores, examples: Examples) -> Decision:
     """A decision without a threshold, from the heads' held-out scores for some examples."""
-    classifying = {name: each for name, each in scores.items() if name != MEMORY}
+    classifying = {name: each for name, each in scores.items() if name not in (MEMORY, NOVELTY)}
     counts = np.bincount(examples.labels, minlength=len(examples.classes))
     decision = Decision({}, np.log((counts + 1) / (counts + 1).sum()).tolist(), examples.normal)
     if classifying:
@@ -53,11 +55,13 @@ def fuse(scores: Scores, examples: Examples) -> Decision:
     )
     if not examples.knows_defects:
         return replace(decision, rejects_as_unknown=True)
-
-    unexplained = np.sort(anomaly[(known < 0) | ~is_defective])
-    highest_allowed = unexplained[-1 - min(int(NOVEL_SHARE * len(anomaly)), len(unexplained) - 1)]
-    margin = NOVEL_MARGIN * anomaly_spread / len(anomaly)
-    return replace(decision, novel_above=float(highest_allowed + margin))
+    if NOVELTY not in scores or not is_defective.any():
+        return decision
+    novelty = scores[NOVELTY][:, 0]
+    spread = max(_spread(novelty[is_defective]), _spread(novelty))
+    margin = NOVEL_MARGIN * spread / examples.objects(is_defective)
+    most = np.quantile(novelty, 1 - NOVEL_SHARE, method="higher") + margin
+    return replace(decision, limits=(Limit(NOVELTY, 0, float(most), NEW_KIND),))
 
 
 def _spread(values: Array) -> float:

@@ -5,7 +5,6 @@ is new. As defects are labelled, classifying heads join in: a multiple-instance 
 and kernel ridge regression on their mean and on the fractal features.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,13 +14,12 @@ from threadpoolctl import threadpool_limits
 from smallsight.backbones.dinov2 import CROP_TOKENS
 from smallsight.backbones.dinov2_weights import find_weights, read_weights
 from smallsight.errors import InputError
-from smallsight.heads.base import Head
 from smallsight.heads.kernel_ridge import fit_kernel_ridge
-from smallsight.heads.memory_bank import fit_memory_bank
 from smallsight.learners.base import Fit, without_cells
 from smallsight.learners.examples import Examples
 from smallsight.learners.fractal import FractalLearner
-from smallsight.learners.fusion import MEMORY, fuse
+from smallsight.learners.fusion import MEMORY, NOVELTY, fuse
+from smallsight.learners.memories import CrossFitted, memory_of_all_kinds, memory_of_good_parts
 from smallsight.learners.multiple_instance import fit_multiple_instance
 from smallsight.learners.options import Options
 from smallsight.learners.tokens import Tokens, compute_tokens
@@ -38,19 +36,10 @@ LOCAL, MEAN = "patches", "mean-token"
 FEWEST_GOOD = 5  # objects; one for each fold
 FEWEST_DEFECTS = 2  # objects; one to learn from while the other is scored
 WHOLE_IMAGE_HEADS_FROM = 15  # defects; with fewer, those heads learn the parts and not the defects
-MEMORY_SAMPLE = 32_000_000  # values of the cells that a memory is fitted to
 USUAL_EPOCHS = 16
 FEWEST_STEPS, MOST_STEPS = 200, 1500  # of the multiple-instance head; it gets one for each image
 BASELINE_IMAGES, BASELINE_DEVIATIONS = 12, 2.0
 """A crop is recognizable where it beats the best crop of a good part by so many deviations."""
-
-
-@dataclass(frozen=True)
-class CrossFitted:
-    """A head that has learnt from all the examples, and for each fold one that has not seen it."""
-
-    head: Head
-    by_fold: list[Head]
 
 
 @dataclass(frozen=True)
@@ -76,24 +65,18 @@ class InspectionLearner:
     def _fit(self, examples: Examples, good: int, defects: int) -> Fit:
         seed, folds = self.options.seed, examples.folds(self.options.seed)
         tokens = compute_tokens(self.weights, examples, seed)
-        jobs: dict[str, Callable[[], CrossFitted]] = {}
-        if defects >= FEWEST_DEFECTS:
-            jobs[LOCAL] = partial(self._multiple_instance, tokens, examples, folds)
+        fitted: dict[str, CrossFitted] = {}
+        scores, anomaly = without_cells({}, len(examples)), None
         if good >= FEWEST_GOOD:
-            jobs[MEMORY] = partial(_memory, tokens, examples, folds, seed)
-        results = track(ordered_map(lambda job: job(), jobs.values()), "Learning", len(jobs))
-        fitted = dict(zip(jobs, results, strict=True))
-        by_fold = [
-            Branch(tokens.backbone, {name: each.by_fold[fold] for name, each in fitted.items()})
-            for fold in range(folds.max() + 1)
-        ]
-
-        def score(index: int) -> BatchScores:
-            return by_fold[folds[index]].apply_heads([tokens.grid(index)])
-
-        indices = range(len(examples))
-        each_image = track(ordered_map(score, indices), "Cross-validating", len(indices))
-        scores = BatchScores.concatenate(list(each_image))
+            fitted[MEMORY] = memory_of_good_parts(tokens, examples, folds, seed)
+            scores = _out_of_fold(tokens, fitted, folds)
+            anomaly = [cells[MEMORY][0].values.ravel() for cells in scores.cells]
+        if defects >= FEWEST_DEFECTS:
+            taught = {LOCAL: self._multiple_instance(tokens, examples, folds, anomaly)}
+            if anomaly is not None:
+                taught[NOVELTY] = memory_of_all_kinds(tokens, examples, folds, anomaly, seed)
+            scores, fitted = scores | _out_of_fold(tokens, taught, folds), fitted | taught
+        by_fold = [_branch_without(fold, tokens, fitted) for fold in range(folds.max() + 1)]
         heads = {name: each.head for name, each in fitted.items()}
         other_branches: tuple[Branch, ...] = ()
         if defects >= WHOLE_IMAGE_HEADS_FROM or examples.normal is None:
@@ -114,31 +97,29 @@ class InspectionLearner:
             partial(_false_scores, examples, [by_fold[fold] for fold in folds], scores, seed),
         )
 
-    def _multiple_instance(self, tokens: Tokens, examples: Examples, folds: Array) -> CrossFitted:
+    def _multiple_instance(
+        self, tokens: Tokens, examples: Examples, folds: Array, anomaly: list[Array] | None
+    ) -> CrossFitted:
         effort = (self.options.epochs or USUAL_EPOCHS) / USUAL_EPOCHS
         shown = min(len(examples), 10 * int(examples.is_defective.sum()))
         steps = int(np.clip(2 * shown, FEWEST_STEPS, MOST_STEPS) * effort) + 1
         about = len(examples.classes), examples.normal, steps, self.options.seed
-        head = fit_multiple_instance(tokens.cells, examples.labels, folds, *about)
+        head = fit_multiple_instance(tokens.cells, examples.labels, folds, anomaly, *about)
         return CrossFitted(head, [head.member(fold) for fold in range(folds.max() + 1)])
 
 
-def _memory(tokens: Tokens, examples: Examples, folds: Array, seed: int) -> CrossFitted:
-    random = np.random.default_rng(seed)
-    most_cells = MEMORY_SAMPLE // tokens.cells[0].shape[1]
-    good = random.permutation(np.flatnonzero(~examples.is_defective))[: most_cells // 16]
-    samples = []
-    for index in good:
-        cells = tokens.cells[index]
-        samples.append(cells[random.permutation(len(cells))[: most_cells // len(good)]])
-    images = np.repeat(good, [len(each) for each in samples])
-    cells = np.concatenate(samples).astype(np.float32)
-    objects = np.unique(examples.groups[images], return_inverse=True)[1]
-    by_fold: list[Head] = []
-    for fold in range(folds.max() + 1):
-        shown = folds[images] != fold
-        by_fold.append(fit_memory_bank(cells[shown], objects[shown], random))
-    return CrossFitted(fit_memory_bank(cells, objects, random), by_fold)
+def _out_of_fold(tokens: Tokens, fitted: dict[str, CrossFitted], folds: Array) -> BatchScores:
+    """These heads' scores for every example."""
+
+    def score(index: int) -> BatchScores:
+        return _branch_without(folds[index], tokens, fitted).apply_heads([tokens.grid(index)])
+
+    each_image = track(ordered_map(score, range(len(folds))), "Cross-validating", len(folds))
+    return BatchScores.concatenate(list(each_image))
+
+
+def _branch_without(fold: int, tokens: Tokens, fitted: dict[str, CrossFitted]) -> Branch:
+    return Branch(tokens.backbone, {name: each.by_fold[fold] for name, each in fitted.items()})
 
 
 def _false_scores(

@@ -4,7 +4,7 @@ Only an image's best cells get a gradient, so each step first finds those, and t
 backward pass on them alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from smallsight.progress import track
 
 UNITS = 64  # of a member; more fit slightly better, and the time grows with them
 BATCH = 20  # images
-RATE, WARM_UP, DECAY = 3e-3, 20, 0.05
+RATE, WARM_UP, DECAY = 4e-3, 20, 0.05
 DROPOUT, SMOOTHING = 0.3, 0.05  # of the features, and of the labels; both check overfitting
 BALANCE = 0.5  # a class is drawn by its number of images to this power: halfway to even classes
 WHITENING = 0.4  # each feature is divided by its deviation to this power
 SHORTLIST, FULL_SCAN_EVERY = 48, 3  # between full scans of an image, only its best cells are scored
+GUIDANCE = (8.0, 2.0)  # logits for each unit of anomaly score, at the start and at the end
 SCALING_IMAGES = 64
 
 
@@ -28,6 +29,7 @@ def fit_multiple_instance(
     cells: ArrayCache,
     labels: Array,
     folds: Array,
+    anomaly: Sequence[Array] | None,
     classes: int,
     normal: int | None,
     steps: int,
@@ -41,6 +43,9 @@ def fit_multiple_instance(
         For each image, shape (cells, features).
     labels, folds
         Shape (images,). Member ``n`` learns from the images whose fold is not ``n``.
+    anomaly
+        For each image, shape (cells,): how unlike good parts each cell is, if that is known. It
+        draws the choice of cells towards the defects, which a few labels alone would not find.
     """
     random, members = np.random.default_rng(seed), int(folds.max()) + 1
     centre, gain = _scaling(cells, random)
@@ -52,13 +57,15 @@ def fit_multiple_instance(
     targets = np.eye(classes, dtype=np.float32) * (1 - SMOOTHING) + SMOOTHING / classes
     visits, shortlists = np.zeros(len(labels), int), dict[int, Array]()
 
-    def best_cells(image: int) -> Array:
+    def best_cells(image: int, guidance: float) -> Array:
         """Each member's best cells for each class: (members, best, classes, features)."""
         is_full_scan = visits[image] % FULL_SCAN_EVERY == 0
         visits[image] += 1
-        own = cells[image] if is_full_scan else cells[image][shortlists[image]]
-        own = (own.astype(np.float32) - centre) * gain
+        rows = slice(None) if is_full_scan else shortlists[image]
+        own = (cells[image][rows].astype(np.float32) - centre) * gain
         scores = head.cell_scores(own)
+        if anomaly is not None:
+            scores += guidance * anomaly[image][rows, None, None]
         if is_full_scan:
             standing = ((scores - scores.mean(axis=0)) * needs_evidence).max(axis=(1, 2))
             shortlists[image] = np.argsort(-standing)[:SHORTLIST]
@@ -66,7 +73,8 @@ def fit_multiple_instance(
         return own[ranked.transpose(1, 0, 2)]
 
     for step, drawn in enumerate(track(draws, "Learning the classes", steps), 1):
-        inputs = np.stack([best_cells(image) for image in drawn], axis=1)
+        guidance = np.interp(step / steps, (0, 1), GUIDANCE)
+        inputs = np.stack([best_cells(image, guidance) for image in drawn], axis=1)
         is_kept = random.random((BATCH, BEST_CELLS, 1, len(centre)), np.float32) > DROPOUT
         inputs *= is_kept / np.float32(1 - DROPOUT)
         is_shown = folds[drawn] != np.arange(members)[:, None]
@@ -125,7 +133,7 @@ def _scaling(cells: ArrayCache, random: np.random.Generator) -> tuple[Array, Arr
             yield random.permutation(cells[image])[:128].astype(np.float32)
 
     sample = np.concatenate(list(some_cells()))
-    deviation = sample.std(axis=0) + np.float32(1e-4)
+    deviation = sample.std(axis=0) + np.float32(0.1)
     gain = deviation**-WHITENING
     return sample.mean(axis=0), gain / np.sqrt(np.mean((gain * deviation) ** 2))
 

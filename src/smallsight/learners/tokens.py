@@ -6,28 +6,25 @@ import numpy as np
 
 from smallsight.backbones import views
 from smallsight.backbones.base import FeatureGrid
-from smallsight.backbones.dinov2 import DinoBackbone, project
+from smallsight.backbones.dinov2 import DinoBackbone
 from smallsight.backbones.dinov2_graph import PATCH
 from smallsight.data.cache import ArrayCache
-from smallsight.distances import coreset, principal_axes
+from smallsight.distances import coreset
 from smallsight.graph.builder import Graph
 from smallsight.graph.runtime import open_session
 from smallsight.learners.examples import Examples
-from smallsight.parts import Tensors, rounded
+from smallsight.parts import Tensors
 from smallsight.patches.geometry import Geometry
 from smallsight.pixels import Array
 
 FEWEST_TOKENS, LARGEST_ZOOM = 144, 3.5  # small images are enlarged towards the one, up to the other
 WINDOWS_BELOW = 0.5  # at a smaller zoom, a defect of 10 pixels fades from the overview
 RELIEF_IMAGES, RELIEF_CELLS, RELIEF_REFERENCES = 24, 20_000, 256
-PROJECT_FROM = 60  # objects; axes that are fitted to fewer would favour their own training images
-COMPONENTS = 383  # more keep rarer features, and take more disk and time to learn from
-PROJECTION_IMAGES, PROJECTION_TOKENS = 128, 128
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """Every example's cells, (cells, features) in half precision, and where they lie."""
+    """Every example's cells, (cells, features) as bytes, and where they lie."""
 
     backbone: DinoBackbone
     cells: ArrayCache
@@ -38,7 +35,7 @@ class Tokens:
 
 
 def compute_tokens(weights: Tensors, examples: Examples, seed: int) -> Tokens:
-    """Settle the backbone's scale, windows and projection, and run it on every example."""
+    """Settle the backbone's scale and windows, and run it on every example."""
     random = np.random.default_rng(seed)
     backbone = _scaled_for(examples, weights)
     # What is usual is learnt from good parts, so that a defect stands out from it.
@@ -50,26 +47,12 @@ def compute_tokens(weights: Tensors, examples: Examples, seed: int) -> Tokens:
 
     def run(image: Array) -> tuple[Array, Geometry | None]:
         ((grid,),) = backbone.extract([backbone.prepare(image)], True)
-        return grid.values[0].astype(np.float16), grid.geometry
+        return grid.values[0].astype(np.int8), grid.geometry
 
-    done: dict[int, tuple[Array, Geometry | None]] = {}
-    if examples.objects(is_usual) >= PROJECT_FROM:
-        first = usual[:PROJECTION_IMAGES]
-        whole = list(examples.take(first).map(run, "Running DINOv2 on a sample"))
-        sample = np.concatenate([random.permutation(x)[:PROJECTION_TOKENS] for x, _ in whole])
-        mean, axes, _ = principal_axes(sample.astype(np.float32), COMPONENTS)
-        backbone = replace(backbone, projection={"mean": mean, "axes": rounded(axes)})
-        for index in reversed(first.tolist()):
-            tokens, geometry = whole.pop()
-            done[index] = project(tokens.astype("f4"), backbone.projection).astype("f2"), geometry
-
-    rest = examples.take(~np.isin(np.arange(len(examples)), list(done)))
-    computed, cells, geometries = rest.map(run, "Running DINOv2"), ArrayCache(), []
-    for index in range(len(examples)):
-        tokens, geometry = done.pop(index) if index in done else next(computed)
+    cells, geometries = ArrayCache(), []
+    for tokens, geometry in examples.map(run, "Running DINOv2"):
         cells.append(tokens)
         geometries.append(geometry)
-    next(computed, None)  # ends its display of progress
     return Tokens(backbone, cells, geometries)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from smallsight.pixels import Array
 from smallsight.probability import log_sum_exp, logit, softmax
 
-NOVEL = "it has something that no good part has, and that is like no kind of defect in training"
+NOVEL = "it has something that no good part has"
 LEFT_OUT = np.float32(-1e30)  # a logit that gives a class no probability
 
 Scores = Mapping[str, Array]
@@ -71,12 +71,10 @@ class Decision:
         second times the anomaly score, plus the third.
     threshold
         A part is rejected where its probability of a defect reaches this. None means one half.
-    novel_above
-        An anomaly score above this, where the classifying heads see no defect, is a new kind.
     rejects_as_unknown
         Whether no kind of defect is known, so that every rejected part is ``unknown``.
     limits
-        The checks for frames that are unlike any training image. The first that fails is named.
+        The checks for what is unlike any training image. The first that fails is named.
     """
 
     weights: dict[str, float]
@@ -85,13 +83,12 @@ class Decision:
     anomaly_head: str | None = None
     defect_weights: Sequence[float] = (1.0, 0.0, 0.0)
     threshold: float | None = None
-    novel_above: float | None = None
     rejects_as_unknown: bool = False
     limits: Sequence[Limit] = field(default_factory=tuple)
 
     def __post_init__(self) -> None:
         numbers = [*self.weights.values(), *self.offsets, *self.defect_weights]
-        numbers += [self.novel_above or 0, *(limit.most for limit in self.limits)]
+        numbers += [limit.most for limit in self.limits]
         if not np.isfinite(numbers).all() or not -1e-6 <= (self.threshold or 0) <= 1 + 1e-6:
             raise ValueError("a number of the decision is out of range")
         if self.normal not in (None, *range(len(self.offsets))):
@@ -103,6 +100,11 @@ class Decision:
     def reasons(self) -> list[str]:
         """Why an image can be ``unknown``, after an empty first entry for one that is not."""
         return ["", NOVEL, *(limit.reason for limit in self.limits)]
+
+    @property
+    def heads(self) -> set[str]:
+        """The names of the heads that the logits depend on."""
+        return {*self.weights, *filter(None, [self.anomaly_head])}
 
     @property
     def rejects_from(self) -> float:
@@ -150,11 +152,13 @@ class Decision:
     def decide(self, scores: Scores) -> Verdicts:
         logits = self.logits(scores)
         index = self._kinds(logits).argmax(axis=-1)
-        reason = self._reason(scores, index * 0)
+        reason = self._failed_limit(scores, index * 0)
         if self.normal is None:
             return Verdicts(logits, softmax(logits), index, index >= 0, reason)
         odds = self.defect_odds(logits)
-        is_flagged = (odds >= self.rejects_from) | self._is_novel(scores, odds)
+        is_flagged = odds >= self.rejects_from
+        if self.rejects_as_unknown:
+            reason = np.where(is_flagged & (reason == 0), 1, reason)
         is_unknown = reason > 0
         shortfall = np.maximum(max(self.rejects_from, 0) + 0.01 - odds, 0)
         lift = np.where(is_unknown, shortfall, 0)[..., None]
@@ -165,16 +169,7 @@ class Decision:
     def _kinds(self, logits: Array) -> Array:
         return np.where(self._is_normal, LEFT_OUT, logits)
 
-    def _is_novel(self, scores: Scores, like: Array) -> Array:
-        if self.rejects_as_unknown:
-            return self.defect_odds(self.logits(scores)) >= self.rejects_from
-        if self.anomaly_head is None or self.novel_above is None:
-            return like < like
-        is_strange = scores[self.anomaly_head][..., 0] > self.novel_above
-        return is_strange & (self.defect_odds(self.class_logits(scores)) < 0)
-
-    def _reason(self, scores: Scores, reason: Array) -> Array:
-        reason = np.where(self._is_novel(scores, reason), 1, reason)
+    def _failed_limit(self, scores: Scores, reason: Array) -> Array:
         for number, limit in reversed(list(enumerate(self.limits, 2))):
             reason = np.where(scores[limit.head][..., limit.column] > limit.most, number, reason)
         return reason

@@ -104,9 +104,8 @@ def _nudged(decision: Decision, step: float) -> Iterator[Decision]:
     """The decision itself, and then with each of its boundaries moved a little."""
     yield decision
     for change in (-step, step):
-        limits = [replace(x, most=x.most + change * abs(x.most)) for x in decision.limits]
-        novel_above = decision.novel_above and decision.novel_above + change
-        yield replace(decision, limits=limits, novel_above=novel_above)
+        limits = [replace(x, most=x.most + change) for x in decision.limits]
+        yield replace(decision, limits=limits)
         known_weight, anomaly_weight, offset = decision.defect_weights
         yield replace(decision, defect_weights=(known_weight, anomaly_weight, offset + change))
         for unit in np.eye(len(decision.offsets)):

@@ -97,8 +97,7 @@ class Model:
 
     def describe(self) -> str:
         """What the model is, in a phrase."""
-        deciding = {*self.decision.weights, self.decision.anomaly_head}
-        used = [branch for branch in self.branches if deciding & set(branch.heads)]
+        used = [branch for branch in self.branches if self.decision.heads & set(branch.heads)]
         return " and ".join(branch.backbone.describe() for branch in used)
 
     def with_white(self, white: float | None) -> Self:

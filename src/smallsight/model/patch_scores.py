@@ -65,7 +65,7 @@ def crop_levels(
     evidence = logits[:, decision.decide(scores.images).index[0]]
     if decision.normal is not None:
         evidence = decision.defect_odds(logits)
-    local_heads = {name: branch.heads[name] for name in scores.cells[0]}
+    local_heads = {name: branch.heads[name] for name in scores.cells[0].keys() & decision.heads}
     # What the other heads make of the whole image must not reach a crop.
     silent = {name: np.zeros_like(each) for name, each in scores.images.items()}
     for crops in branch.backbone.crop_features(pixels, geometry.cores()[evidence.argmax()]):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from smallsight.errors import require_extra
+from smallsight.errors import InputError, require_extra
 from smallsight.learners.base import Learner
 from smallsight.learners.examples import Examples
 from smallsight.learners.fractal import FractalLearner
@@ -27,9 +27,16 @@ class Method:
         return cls(options, None if waits else _learner(options))
 
     def learner_for(self, examples: Examples) -> Learner:
+        options = self.options
+        is_default = options.method in ("auto", "patch") and not options.asks_for_torch
+        if not (examples.knows_defects or is_default):
+            raise InputError(
+                f"all images are of the class {str(examples.classes[0])!r}, and this method needs "
+                "two classes or more; the default one learns from good parts alone"
+            )
         if self.learner is not None:
             return self.learner
-        scorer = "one-pass" if are_small(examples.shapes) else "photo"
+        scorer = "one-pass" if are_small(examples.shapes) and examples.knows_defects else "photo"
         return _learner(replace(self.options, scorer=scorer))
 
 
