@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,21 @@ from smallsight.pixels import Array
 
 log = logging.getLogger(__name__)
 
+DOUBT = (
+    "The images of a class look so alike that they may all show one or two objects. "
+    "If they do, the score is too high: add more objects, and a table with a group column."
+)
+
 # The user is warned once this share of a class may show one object. A lower share would also warn
 # of the few parts without repeats in a set of bursts.
 SUSPECT_SHARE = 0.5
+
+
+class Grouping(NamedTuple):
+    """A group number for each image, and whether a class may show far fewer objects than that."""
+
+    numbers: Array
+    is_doubtful: bool = False
 
 
 def find_groups(
@@ -25,6 +38,19 @@ def find_groups(
     named: Sequence[str],
     sources: Sequence[Source] | None = None,
 ) -> Array:
+    """The numbers of ``group_objects``. A doubt about them is logged."""
+    grouping = group_objects(prints, labels, named, sources)
+    if grouping.is_doubtful:
+        log.warning(DOUBT)
+    return grouping.numbers
+
+
+def group_objects(
+    prints: Sequence[Fingerprint],
+    labels: Array,
+    named: Sequence[str],
+    sources: Sequence[Source] | None = None,
+) -> Grouping:
     """Put the copies and repeated shots of each object into one group.
 
     Named groups are trusted, and identical images always share a group. An image without a named
@@ -43,27 +69,23 @@ def find_groups(
 
     Returns
     -------
-    Array
+    Grouping
         A group number for each image, from 0 up in the order of first appearance.
     """
     count = len(prints)
     certain = [equal_pairs(named), equal_pairs(each.digest for each in prints)]
     if count < 2 or all(named):
-        return join(count, *certain)
+        return Grouping(join(count, *certain))
 
     names = file_names(sources, count)
     repeats = find_repeats(prints, labels, names)
     unnamed = np.array([name == "" for name in named])
     suspects = np.bincount(labels, repeats.suspects & unnamed)
-    if (suspects > SUSPECT_SHARE * np.bincount(labels)).any():
-        log.warning(
-            "the images of a class look so alike that they may all show one or two objects. "
-            "If they do, the score is too high: add more objects, and a table with a group column"
-        )
+    is_doubtful = bool((suspects > SUSPECT_SHARE * np.bincount(labels)).any())
     # A blank cell joins a named group, and never joins two of them to each other.
     by_look = attach(repeats.objects, unnamed)
     by_name = attach(_copy_families(names, labels), unnamed)
-    return join(count, *certain, by_look, by_name)
+    return Grouping(join(count, *certain, by_look, by_name), is_doubtful)
 
 
 def objects_per_class(labels: Array, groups: Array) -> Array:

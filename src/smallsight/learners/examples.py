@@ -10,7 +10,7 @@ from smallsight.backbones.fractal import FractalBackbone
 from smallsight.data.cache import ArrayCache
 from smallsight.data.depth import BYTES, WhiteLevels, pixel_type, robust_peak
 from smallsight.data.fingerprint import Fingerprint, fingerprint
-from smallsight.data.groups import find_groups
+from smallsight.data.groups import group_objects
 from smallsight.data.images import OnError, Source, map_images
 from smallsight.data.labels import UNKNOWN
 from smallsight.data.reading import map_pixels
@@ -41,6 +41,8 @@ class Examples:
         Shape (images,): indices into ``classes``, and numbers of objects.
     normal
         The index of the class of good parts, or None.
+    has_doubtful_groups
+        Whether a class looks so alike that it may show far fewer objects than it has groups.
     """
 
     sources: list[Source]
@@ -52,6 +54,7 @@ class Examples:
     groups: Array
     classes: Array
     normal: int | None
+    has_doubtful_groups: bool = False
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -158,9 +161,11 @@ def read_examples(
     del looks
     texture = np.stack([textures.pop(index) for index in kept])
     classes, numbers, normal = number_classes(labels[kept], options.normal)
-    groups = find_groups(prints, numbers, [named_groups[index] for index in kept], usable)
+    groups, is_doubtful = group_objects(
+        prints, numbers, [named_groups[index] for index in kept], usable
+    )
     about = usable, preprocessing, backbone.grey, texture, shapes
-    return Examples(*about, numbers, groups, classes, normal), kept, prints
+    return Examples(*about, numbers, groups, classes, normal, is_doubtful), kept, prints
 
 
 def _preprocessing(looks: Sequence[_FirstLook], options: Options) -> ImagePreprocessing:

@@ -11,7 +11,7 @@ import numpy as np
 
 from smallsight.data.dataset import Dataset
 from smallsight.data.fingerprint import Fingerprint
-from smallsight.data.groups import objects_per_class
+from smallsight.data.groups import DOUBT, objects_per_class
 from smallsight.data.images import OnError
 from smallsight.data.labels import is_normal_name
 from smallsight.data.layouts import read_test_data, read_training_data
@@ -121,6 +121,7 @@ def train_and_score(
         result.method += " " + _grouping(run.data, examples)
     result.selection = trained.fit.selection
     result.details["training_images"] = len(trained.examples)
+    result.warnings += [DOUBT] if examples.has_doubtful_groups else []
     result.warnings += _threshold_warnings(trained)
     return result, trained.fit.clean_up
 
@@ -192,6 +193,8 @@ def _grouping(data: Dataset, examples: Examples) -> str:
     count = len(np.unique(examples.groups))
     if any(data.groups):
         return f"Each of the {count:,} groups stayed on one side."
+    if count == len(data) and examples.has_doubtful_groups:
+        return "Each image was taken for an object of its own."
     if count == len(data):
         return "No copies or repeated shots were found."
     return (
