@@ -10,26 +10,22 @@ import pytest
 from conftest import write_classes
 from shapes import marked
 
+import smallsight
 from smallsight.cli.main import build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCE = Path(smallsight.__file__).parent
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts)
+    for path in sorted(SOURCE.rglob("*.py"))
+    if ">>>" in path.read_text()
+]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "fractal.dimension",
-        "fractal.lacunarity",
-        "fractal.zfrac",
-        "similarity.cka",
-        "similarity.cca",
-    ],
-)
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_docstrings(name):
-    failed, attempted = doctest.testmod(import_module(f"smallsight.{name}"))
-    assert attempted > 0
-    assert failed == 0
+    assert doctest.testmod(import_module(f"smallsight.{name}")).failed == 0
 
 
 def test_commands_and_links_in_the_manual():

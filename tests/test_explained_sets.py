@@ -15,6 +15,7 @@ from test_any_model import by_area, scene
 
 import smallsight as ss
 from smallsight.adapters.whole_image import WholeImageModel
+from smallsight.patches.explanation import Verdict
 from smallsight.probability import softmax
 
 CLASSES = ["plain", "square"]
@@ -118,7 +119,10 @@ def test_a_threshold_may_choose_a_class_that_is_not_the_likeliest():
     def doubtful(crops):
         return softmax(by_area(np.stack(crops)) - (0, 4))
 
-    model = WholeImageModel("m", doubtful, classes=CLASSES, decide=lambda image: 1)
+    def decide(image):
+        return Verdict(doubtful([image])[0], 1)
+
+    model = WholeImageModel("m", doubtful, classes=CLASSES, decide=decide)
     found = ss.explain(model, scene(), budget=200)
     assert found.predicted == "square"
     assert found.whole_confidence <= found.mrp.confidence < 0.5

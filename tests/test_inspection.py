@@ -171,9 +171,11 @@ def test_ten_pixels_are_found_in_large_frames(tmp_path):
     assert_agree(model, tmp_path / "m.onnx", frames[1:2])
 
 
-def test_strips(inspection_file):
-    (record,) = ss.predict(inspection_file, [part(9, (24, 9000), (7, 8123))])
-    assert (record.label, on_spot(record.box, (7, 8123))) == ("spot", True)
+def test_strips():
+    good = [part(seed, (24, 500)) for seed in range(9)]
+    model = ss.AutoClassifier().fit(good, ["good"] * 9)
+    (record,) = ss.predict(model, [part(9, (24, 3000), (7, 2823))])
+    assert (record.label, on_spot(record.box, (7, 2823))) == ("unknown", True)
 
 
 def test_missing_weights_get_one_line_with_the_way_out(cli, folder, tmp_path, monkeypatch):

@@ -17,8 +17,8 @@ from shapes import texture
 
 import smallsight as ss
 from smallsight.model.file import read_file
-from smallsight.model.thresholds import HeldOutScores
-from smallsight.workflows.threshold import UNKNOWN_ODDS, shown
+from smallsight.model.thresholds import UNKNOWN_ODDS, HeldOutScores
+from smallsight.workflows.threshold import shown
 
 FORMAT_1 = Path(__file__).parent / "models" / "format-1"
 

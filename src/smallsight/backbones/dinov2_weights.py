@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 REPOSITORY = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
 FILE = "model.safetensors"
 BLOCKS, WIDTH, POSITIONS = 12, 384, 37
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # type: ignore[arg-type]
+MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 LARGEST_WEIGHT = 63
 """Seven bits. An x86 processor without VNNI adds pairs of products in 16 bits, where weights of
 eight bits can saturate and change a verdict."""

@@ -15,7 +15,7 @@ from smallsight.cli.outside import add_match_option, add_model_arguments, matche
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped, say
 from smallsight.errors import InputError
-from smallsight.outputs import check_outputs
+from smallsight.outputs import check_outputs, weight_files
 from smallsight.text import percent
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def _prepare(options: argparse.Namespace) -> tuple["Explainer", list[str]]:
 
         figure_format(options.figure)
     outputs = [options.report, options.figure]
-    check_outputs(outputs, [options.model, *options.images])
+    check_outputs(outputs, [*weight_files(options.model), *options.images])
 
     model = model_of(options)
     explainer = Explainer(model, options.label, criteria, options.budget, options.ullman)

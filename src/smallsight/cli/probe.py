@@ -9,7 +9,7 @@ from smallsight.cli.arguments import IMAGES_HELP, add_result_options
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped, say
 from smallsight.errors import InputError, require_whole
-from smallsight.outputs import check_outputs
+from smallsight.outputs import check_outputs, weight_files
 from smallsight.text import printable
 
 if TYPE_CHECKING:
@@ -132,7 +132,8 @@ def _sample(options: argparse.Namespace, skipped: Skipped) -> "Sample":
     require_whole("--sample", options.sample, 1)
     paths = find_images(options.images)
     networks = [options.network] if options.against is None else [options.network, options.against]
-    check_outputs([options.report], [*networks, *paths])
+    weights = [file for network in networks for file in weight_files(network)]
+    check_outputs([options.report], [*weights, *paths])
     if len(paths) > options.sample:
         say(f"note: taking {options.sample:,} of the {len(paths):,} images, at random")
         chosen = np.random.default_rng(0).permutation(len(paths))[: options.sample]

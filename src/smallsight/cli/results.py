@@ -24,18 +24,19 @@ def present(
     credit: str = "",
 ) -> None:
     """Print a result as text or JSON, and write its report and its table where paths are given."""
-    for warning in result.warnings:
-        say(f"warning: {warning}")
-    if as_json:
-        print(json.dumps(result.as_dict()))
-    else:
-        _print_summary(result)
+    # The files come first, so that a closed pipe does not lose them.
     if predictions is not None:
         write_csv(predictions, result.table())
         say(f"wrote each image's answer to {predictions}")
     if report is not None:
         result.write_report(report, credit)
         say(f"wrote the report to {report}")
+    for warning in result.warnings:
+        say(f"warning: {warning}")
+    if as_json:
+        print(json.dumps(result.as_dict()))
+    else:
+        _print_summary(result)
 
 
 def _print_summary(assessment: "Assessment") -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -156,7 +157,7 @@ def assess(
     if is_local:
         explained = explanations()
         first = next(explained, None)
-        study = first and Study.of(each for part in ([first], explained) for each in part)
+        study = None if first is None else Study.of(chain([first], explained))
     else:
         records.update(model.predictions(data.paths, on_error, heat_maps=True))
     if not records:

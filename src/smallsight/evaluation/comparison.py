@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from smallsight.data.dataset import Dataset
+from smallsight.data.labels import UNKNOWN
 from smallsight.evaluation.metrics import Metrics, difference_p
 from smallsight.model.decision import Decision
 from smallsight.pixels import Array
@@ -25,6 +26,7 @@ class Entrant:
     seconds_an_image: float
     """From the file to the answer, on all cores."""
     file_bytes: int
+    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,16 @@ class Comparison:
 
 
 def _ensemble_hits(entrants: Sequence[Entrant]) -> Array:
+    """The mean probabilities meet the mean threshold. What all call unknown stays unknown."""
     first = entrants[0].scores
     mean = np.mean([each.scores.probabilities for each in entrants], axis=0)
     decision = Decision({"mean": 1.0}, [0.0] * len(first.classes), first.normal)
-    answers = decision.decide({"mean": np.log(mean + 1e-300)}).index
+    if first.normal is not None:
+        thresholds = [0.5 if each.threshold is None else each.threshold for each in entrants]
+        decision = replace(decision, threshold=float(np.mean(thresholds)))
+    answers = decision.decide({"mean": np.log(mean + 1e-300)}).choice
+    if UNKNOWN in first.classes:
+        unknown = first.classes.index(UNKNOWN)
+        answers[np.all([x.scores.predictions == unknown for x in entrants], axis=0)] = unknown
     unseen = set.intersection(*(set(each.scores.unseen) for each in entrants))
     return replace(first, predictions=answers, unseen=list(unseen)).hits

@@ -147,7 +147,7 @@ class Explainer:
         search.levels = [level.shifted(*corner) for level in search.levels]
         found = SearchedExplanation(search, self.whole.class_list(image), self.criteria)
         if self.whole.decide is not None:
-            found.verdict = self.whole.decide(image)
+            found.take_verdict(self.whole.decide(image))
             found.name_unknown(label is None)
         return found
 

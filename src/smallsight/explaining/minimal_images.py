@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from smallsight.adapters.class_names import class_indices
+from smallsight.adapters.ours import as_whole
 from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.dataset import Dataset
 from smallsight.data.images import OnError, map_images
 from smallsight.errors import InputError
-from smallsight.model.model import Model, as_whole
+from smallsight.model.model import Model
 from smallsight.patches.recognizability import patch_confidence
 from smallsight.pixels import Array, resize
 from smallsight.progress import track

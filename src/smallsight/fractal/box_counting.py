@@ -202,8 +202,8 @@ def _fit_corrections(
             xy += x * y[i]
             xz += x * z[i]
         xx -= sum_x * sum_x / count
-        weight = (xx * yz - xz * xy) / (xx * zz - xz * xz)
-        weight = min(max(weight, OVERHANG_LIMITS[0]), OVERHANG_LIMITS[1])
+        free_weight = (xx * yz - xz * xy) / (xx * zz - xz * xz)
+        weight = min(max(free_weight, OVERHANG_LIMITS[0]), OVERHANG_LIMITS[1])
         codimension = (xy - weight * xz) / xx
         misfit = yy - 2 * weight * yz + weight * weight * zz - codimension * codimension * xx
         # If the law held down to single pixels, the width would give this shift.

@@ -124,7 +124,7 @@ def _one_channel(image: ArrayLike) -> Array:
     if pixels.ndim == 2:
         return pixels
     if pixels.dtype == bool:
-        return pixels.any(axis=2)
+        return np.logical_or.reduce(pixels, axis=2)
     return to_grey(to_kernel_type(pixels))
 
 

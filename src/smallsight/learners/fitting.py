@@ -1,6 +1,7 @@
 """From a learner's branches to a whole model: its calibration, threshold and limits."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -14,12 +15,11 @@ from smallsight.learners.base import Fit, Learner, without_cells
 from smallsight.learners.examples import Examples
 from smallsight.learners.frame_limits import FrameFit, fit_frames
 from smallsight.learners.options import Options
-from smallsight.model.branch import Branch
-from smallsight.model.decision import Decision
+from smallsight.model.branch import BatchScores, Branch
+from smallsight.model.decision import Decision, Limit, Scores
 from smallsight.model.model import Frame, Model
 from smallsight.model.prediction import Prediction
-from smallsight.model.thresholds import FALSE_REJECT, HeldOutScores, Target
-from smallsight.pixels import Array
+from smallsight.model.thresholds import FALSE_REJECT, UNKNOWN_ODDS, HeldOutScores, Target
 
 FEW_DEFECTS = 30
 """With fewer distinct ones, their share says little about the line, and others are yet to come."""
@@ -44,16 +44,14 @@ class Trained:
         again on the other folds' scores alone.
         """
         examples, folds = self.examples, self.examples.folds(self.options.seed)
-        scores = self.fit.scores | without_cells(
-            {frame_limits.HEAD: self.frames.scores}, len(folds)
-        )
+        scores = _held_out_scores(self.fit, self.frames)
         shapes = zip(examples.frame_shapes.tolist(), examples.shapes.tolist(), strict=True)
         frames = [Frame(tuple(outer), tuple(inner)) for outer, inner in shapes]
         records: dict[int, Prediction] = {}
         for fold in np.unique(folds):
             own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-            decision, _ = _decide(self.fit, others, examples.take(others), self.options.target)
-            decision = replace(decision, limits=(*self.frames.limits(others), *decision.limits))
+            about = examples.take(others), self.frames.limits(others), self.options.target
+            decision, _ = _decide(self.fit, scores.take(others).images, *about)
             model = replace(self.model, decision=decision)
             found = model.records(scores.take(own), [frames[index] for index in own], heat_maps)
             records.update(zip(own.tolist(), found, strict=True))
@@ -71,10 +69,10 @@ def fit_model(learner: Learner, examples: Examples, options: Options, started: f
     if target is not None:
         target.require_enough(examples.objects(examples.is_defective == target.concerns_defects))
     fit = learner.fit(examples)
-    rows = np.arange(fit.held.sum())
-    decision, held_out = _decide(fit, rows, examples.take(fit.held), target)
     frames = fit_frames(examples, options.seed)
-    false_scores = fit.false_scores and fit.false_scores(decision)
+    scores = _held_out_scores(fit, frames).images
+    decision, held_out = _decide(fit, scores, examples.take(fit.held), frames.limits(), target)
+    false_scores = fit.false_scores and fit.false_scores(replace(decision, limits=()))
     history = {
         "training_seconds": round(time.perf_counter() - started, 1),
         "trained_on": date.today().isoformat(),
@@ -85,7 +83,7 @@ def fit_model(learner: Learner, examples: Examples, options: Options, started: f
         examples.classes,
         examples.preprocessing,
         _with_frame_check(fit.branches, frames, examples.grey),
-        replace(decision, limits=(*frames.limits(), *decision.limits)),
+        decision,
         false_scores,
         held_out,
         history,
@@ -93,15 +91,21 @@ def fit_model(learner: Learner, examples: Examples, options: Options, started: f
     return Trained(model, examples, fit, frames, options)
 
 
+def _held_out_scores(fit: Fit, frames: FrameFit) -> BatchScores:
+    """The learner's held-out scores, and the frame check's for the same images."""
+    return fit.scores | without_cells({frame_limits.HEAD: frames.scores[fit.held]}, fit.held.sum())
+
+
 def _decide(
-    fit: Fit, rows: Array, examples: Examples, target: Target | None
+    fit: Fit, scores: Scores, examples: Examples, limits: Sequence[Limit], target: Target | None
 ) -> tuple[Decision, HeldOutScores | None]:
-    """Calibrate, and set the threshold, on these rows of the held-out scores."""
-    scores = fit.scores.take(rows).images
-    decision = fit.calibrate(scores, examples)
+    """Calibrate, and set the threshold, on the held-out scores of these examples."""
+    decision = fit.calibrate({name: scores[name] for name in fit.scores.images}, examples)
+    decision = replace(decision, limits=(*limits, *decision.limits))
     if examples.normal is None or not len(examples):
         return decision, None
     odds = decision.defect_odds(decision.logits(scores))
+    odds = np.where(decision.failed_limit(scores, np.zeros(len(odds), int)), UNKNOWN_ODDS, odds)
     kept = slice(None, None, len(examples) // MOST_HELD_OUT + 1)
     columns = odds.astype(np.float32), examples.is_defective, examples.groups.astype(np.int32)
     held_out = HeldOutScores(*(column[kept] for column in columns))

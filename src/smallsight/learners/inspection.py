@@ -37,7 +37,7 @@ FEWEST_GOOD = 5  # objects; one for each fold
 FEWEST_DEFECTS = 2  # objects; one to learn from while the other is scored
 WHOLE_IMAGE_HEADS_FROM = 15  # defects; with fewer, those heads learn the parts and not the defects
 USUAL_EPOCHS = 16
-FEWEST_STEPS, MOST_STEPS = 200, 1500  # of the multiple-instance head; it gets one for each image
+FEWEST_STEPS, MOST_STEPS = 200, 1200  # of the multiple-instance head; it gets one for each image
 BASELINE_IMAGES, BASELINE_DEVIATIONS = 12, 2.0
 """A crop is recognizable where it beats the best crop of a good part by so many deviations."""
 
@@ -138,7 +138,7 @@ def _false_scores(
 
     def best_scores(image: Array, index: int) -> list[Array | None]:
         levels = crop_levels(branches[index], decision, image, scores.take([index]))
-        return [level and level.scores.max(axis=(0, 1)) for level in levels]
+        return [None if x is None else x.scores.max(axis=(0, 1)) for x in levels]
 
     images = list(examples.take(chosen).map(np.asarray, "Reading images"))
     each_image = ordered_map(lambda pair: best_scores(*pair), zip(images, chosen, strict=True))

@@ -16,7 +16,7 @@ from smallsight.progress import track
 
 UNITS = 64  # of a member; more fit slightly better, and the time grows with them
 BATCH = 20  # images
-RATE, WARM_UP, DECAY = 4e-3, 20, 0.05
+RATE, WARM_UP, DECAY = 3e-3, 20, 1.0
 DROPOUT, SMOOTHING = 0.3, 0.05  # of the features, and of the labels; both check overfitting
 BALANCE = 0.5  # a class is drawn by its number of images to this power: halfway to even classes
 WHITENING = 0.4  # each feature is divided by its deviation to this power

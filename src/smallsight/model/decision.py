@@ -35,8 +35,8 @@ class Verdicts(NamedTuple):
         The calibrated evidence for each class, whether or not the image is ``unknown``.
     probabilities
         Of each class. An ``unknown`` image is never more likely good than not.
-    index
-        The class. For an ``unknown`` image it is the likeliest that is not the normal one.
+    choice
+        The class's index. For an ``unknown`` image it is the likeliest that is not the normal one.
     is_flagged
         Whether there is evidence for that class to point at. A good part has none.
     reason
@@ -45,7 +45,7 @@ class Verdicts(NamedTuple):
 
     logits: Array
     probabilities: Array
-    index: Array
+    choice: Array
     is_flagged: Array
     reason: Array
 
@@ -117,7 +117,7 @@ class Decision:
 
     def class_logits(self, scores: Scores) -> Array:
         """The classifying heads' evidence alone: shape (images, classes)."""
-        logits = np.array([self.offsets], np.float32)
+        logits: Array = np.array([self.offsets], np.float32)
         for name, weight in self.weights.items():
             logits = scores[name] * weight + logits
         return logits
@@ -152,7 +152,7 @@ class Decision:
     def decide(self, scores: Scores) -> Verdicts:
         logits = self.logits(scores)
         index = self._kinds(logits).argmax(axis=-1)
-        reason = self._failed_limit(scores, index * 0)
+        reason = self.failed_limit(scores, index * 0)
         if self.normal is None:
             return Verdicts(logits, softmax(logits), index, index >= 0, reason)
         odds = self.defect_odds(logits)
@@ -166,10 +166,11 @@ class Decision:
         index = np.where(is_flagged | is_unknown, index, self.normal)
         return Verdicts(logits, probabilities, index, is_flagged, reason)
 
-    def _kinds(self, logits: Array) -> Array:
-        return np.where(self._is_normal, LEFT_OUT, logits)
-
-    def _failed_limit(self, scores: Scores, reason: Array) -> Array:
+    def failed_limit(self, scores: Scores, reason: Array) -> Array:
+        """Each image's index into ``reasons``. ``reason`` is zeros of shape (images,)."""
         for number, limit in reversed(list(enumerate(self.limits, 2))):
             reason = np.where(scores[limit.head][..., limit.column] > limit.most, number, reason)
         return reason
+
+    def _kinds(self, logits: Array) -> Array:
+        return np.where(self._is_normal, LEFT_OUT, logits)

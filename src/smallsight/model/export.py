@@ -25,7 +25,7 @@ def to_onnx(model: Model) -> bytes:
     planes = model.preprocessing.to_onnx(image)
     scores = reduce(or_, [_scores(branch, graph, planes) for branch in model.branches])
     verdicts: Any = decision.decide(scores.images)
-    index, reason = verdicts.index[0], verdicts.reason[0]
+    index, reason = verdicts.choice[0], verdicts.reason[0]
 
     names = [_as_utf8(str(name)) for name in model.classes_]
     label = graph.Gather(_strings([*names, UNKNOWN]), np.where(reason > 0, len(names), index))

@@ -19,9 +19,10 @@ Levels = list[tuple[Array, Geometry]]
 RASTER_SIDE = 192  # defects less than about a hundredth of the image apart count as one
 HEAT_MAP_SIDE = 48
 MOST_DEFECTS = 12
-FURTHER_MARGIN = 2.0
-"""By how much, in log-odds, a further defect's best cell must pass the threshold. A lone cell
-passes by chance more easily than a whole image does."""
+FURTHER_MARGIN, FURTHER_SHARE = 2.0, 0.5
+"""A further defect's best cell must pass the threshold by this much in log-odds, since a lone cell
+passes by chance more easily than a whole image does. It must also stand out from the image's usual
+cell this share as far as the first defect does."""
 EXTENT = 0.6  # a defect spans the cells that are this share of the way up to its best one
 
 
@@ -71,14 +72,16 @@ def separate_defects(
     owners = order[best_rank]  # the best cell at each place
     raster, usual = odds[owners], float(np.median(odds))
     scale = np.tile(np.divide(shape[::-1], raster.shape[::-1]), 2)
+    least = max(
+        decision.rejects_from + FURTHER_MARGIN, usual + FURTHER_SHARE * (odds.max() - usual)
+    )
 
     found: list[tuple[Array, Array]] = []
     taken = np.zeros(raster.shape, bool)
     for _ in range(4 * MOST_DEFECTS):
         remaining = np.where(taken, -np.inf, raster)
         peak = np.unravel_index(remaining.argmax(), raster.shape)
-        is_weak = remaining[peak] < decision.rejects_from + FURTHER_MARGIN
-        if len(found) == MOST_DEFECTS or (found and is_weak):
+        if len(found) == MOST_DEFECTS or (found and remaining[peak] < least):
             break
         is_high = raster >= min(usual + EXTENT * (raster[peak] - usual), raster[peak])
         _, components, boxes, _ = cv2.connectedComponentsWithStats(is_high.astype(np.uint8))

@@ -18,7 +18,7 @@ def from_format_1(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
     if kind == "blend":
         parts = {x: (settings[x], under_prefix(x, tensors)) for x in ("patch", "fractal")}
         weights, offsets = tensors["weights"].tolist(), tensors["offsets"].tolist()
-    branches, converted = [], {}
+    branches, converted = [], Tensors()
     for number, (name, (own_settings, own)) in enumerate(parts.items()):
         convert = CONVERTERS[name]
         backbone, backbone_tensors, head, head_tensors = convert(own_settings, own, len(classes))
@@ -52,7 +52,7 @@ def _entry(name: str, **settings: object) -> Header:
 
 
 def _fractal(settings: Settings, tensors: Tensors, classes: int) -> Converted:
-    return _entry("pooled-fractal", **settings), {}, _entry("kernel-ridge"), tensors
+    return _entry("pooled-fractal", grey=settings["grey"]), {}, _entry("kernel-ridge"), tensors
 
 
 def _zfrac_net(settings: Settings, tensors: Tensors, classes: int) -> Converted:
@@ -69,7 +69,7 @@ def _cnn(settings: Settings, tensors: Tensors, classes: int) -> Converted:
 def _patch(settings: Settings, tensors: Tensors, classes: int) -> Converted:
     scorer, sizes = settings["scorer"], settings["sizes"]
     shared = {key: settings[key] for key in ("channels", "normal", "mirror")} | {"classes": classes}
-    frozen = (settings["pretrained"] or {}) | {"model_args": {}}
+    frozen: Settings = (settings["pretrained"] or {}) | {"model_args": {}}
     own = {
         "one-pass": {"sizes": sizes, "separate": settings["separate"]},
         "resize": {"sizes": sizes, "own_network": settings["own_network"], "last_relu": False},

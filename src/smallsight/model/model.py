@@ -209,7 +209,7 @@ class Model:
             chances = (1 - verdicts.probabilities[:, decision.normal]).tolist()
         records = []
         for row, (frame, cells) in enumerate(zip(frames, scores.cells, strict=True)):
-            index, reason = int(verdicts.index[row]), reasons[verdicts.reason[row]] or None
+            index, reason = int(verdicts.choice[row]), reasons[verdicts.reason[row]] or None
             label, probabilities = (
                 UNKNOWN if reason else classes[index],
                 verdicts.probabilities[row],
@@ -239,7 +239,7 @@ class Model:
     def _verdicts(self, images: Iterable[Source]) -> Iterator[tuple[int, Array]]:
         def decide(batch: list[Prepared]) -> Iterator[tuple[int, Array]]:
             verdicts = self._decide(self.score(batch, every_size=False))
-            return zip(verdicts.index.tolist(), verdicts.probabilities, strict=True)
+            return zip(verdicts.choice.tolist(), verdicts.probabilities, strict=True)
 
         return (verdict for _, verdict in self.stream(decide, as_sources(images)))
 
@@ -260,7 +260,8 @@ class Model:
         if not is_flagged:
             return record
         place = localizing.locate(levels, record.index, np.array(frame.inner_shape), corner)
-        record = replace(record, box=Box(*place.tolist(), record.confidence))
+        left, top, width, height = place.tolist()
+        record = replace(record, box=Box(left, top, width, height, record.confidence))
         if decision.normal is None:
             return record
         defects: list[Defect] = []

@@ -62,7 +62,7 @@ def crop_levels(
     """
     assert isinstance(branch.backbone, SeesContext)
     logits, geometry = cell_logits(decision, scores.images, scores.cells[0])[-1]
-    evidence = logits[:, decision.decide(scores.images).index[0]]
+    evidence = logits[:, decision.decide(scores.images).choice[0]]
     if decision.normal is not None:
         evidence = decision.defect_odds(logits)
     local_heads = {name: branch.heads[name] for name in scores.cells[0].keys() & decision.heads}

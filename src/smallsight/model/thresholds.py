@@ -12,6 +12,7 @@ from smallsight.pixels import Array
 MISS, FALSE_REJECT = "miss", "false-reject"
 HAIR = 1e-4  # in log-odds; puts a threshold just to one side of a score
 SUREST = 30.0  # log-odds whose probability still differs from 1
+UNKNOWN_ODDS = 1000.0  # stands for the score of an unknown image, which every threshold rejects
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class HeldOutScores:
     Attributes
     ----------
     odds
-        The log-odds of a defect.
+        The log-odds of a defect, or ``UNKNOWN_ODDS``.
     is_defective
     groups
         The number of the object that each image shows.

@@ -179,6 +179,7 @@ class SearchedExplanation(Explanation):
         self._is_multilabel = evaluator.model.is_multilabel
         self.right = np.array([found.any() for found in self._found.values()])
         self.confidence = np.array([self.best_patch(size).confidence for size in self.sizes])
+        self._whole_confidence = float(self.confidence[-1])
 
         self.calls = evaluator.calls
         self.patches = sum(level.scores.size for level in search.levels)
@@ -206,7 +207,12 @@ class SearchedExplanation(Explanation):
 
     @property
     def whole_confidence(self) -> float:
-        return float(self.confidence[-1])
+        return self._whole_confidence
+
+    def take_verdict(self, verdict: Verdict) -> None:
+        """For a model with a verdict of its own, whose crops are scored against its threshold."""
+        self.verdict = verdict
+        self._whole_confidence = float(verdict.probabilities[self.indices].sum())
 
     @property
     def evidence(self) -> Box | None:

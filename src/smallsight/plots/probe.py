@@ -1,6 +1,5 @@
 """Charts of what layers encode: the fractal paper's figure 3, and layers against layers."""
 
-import io
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,22 +10,13 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from smallsight.pixels import Array
+from smallsight.plots.notebook import NotebookFigure
 from smallsight.plots.style import GREY, caption, chart_style
 
 MOST_TICKS = 24  # more names of layers would overlap
 MOST_MARKERS = 120  # more would hide the curve
 LONGEST_NAME = 28  # characters; longer names would squeeze the chart
 OTHER_COLOURS = ("#c9362b", "#e58a00", "#2e9147", "#8c4fc4", "#d863b0", "#7a5230", "#444444")
-
-
-class _NotebookFigure(Figure):
-    """A figure that a notebook shows even though pyplot has never been imported."""
-
-    def _repr_png_(self) -> bytes:
-        content = io.BytesIO()
-        with chart_style():
-            self.savefig(content, format="png")
-        return content.getvalue()
 
 
 def curves_figure(
@@ -48,7 +38,7 @@ def curves_figure(
         Their names. Fractal features are drawn in shades of blue.
     """
     with chart_style():
-        figure = _NotebookFigure((10, 4.4))
+        figure = NotebookFigure((10, 4.4))
         axes = figure.subplots()
         marker = "." if len(layers) <= MOST_MARKERS else ""
         curves = zip(features, values.T, baselines, _colours(features), strict=True)
@@ -80,7 +70,7 @@ def matrix_figure(
         The names of the two networks' layers, of the networks, and of the measure.
     """
     with chart_style():
-        figure = _NotebookFigure((9, 8))
+        figure = NotebookFigure((9, 8))
         axes = figure.subplots()
         mesh = axes.imshow(values, "magma", vmin=0, vmax=1, aspect="auto", interpolation="none")
         _name_layers(axes.yaxis, rows)

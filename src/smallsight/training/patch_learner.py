@@ -105,7 +105,8 @@ class PatchLearner:
             scanned[order[:ENOUGH_TO_CALIBRATE]] = True
         pyramids = network.scan(all_images.take(np.flatnonzero(scanned)), network.sizes)
         shown = track(pyramids, "Calibrating", int(scanned.sum()))
-        fit = calibrate_patches(network, options.aggregation, examples, scanned, shown, held.any())
+        about = examples, scanned, shown, bool(held.any())
+        fit = calibrate_patches(network, options.aggregation, *about)
         return fit if checkpoint is None else replace(fit, clean_up=checkpoint.remove)
 
     def _network(self, scorer: str, sizes: list[int], examples: Examples) -> TrainableNetwork:

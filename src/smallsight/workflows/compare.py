@@ -50,7 +50,7 @@ def compare(files: Sequence[str], data: Dataset, on_error: OnError | None = None
             seconds[number],
             Path(files[number]).stat().st_size,
         )
-        entrants.append(Entrant(name, model.describe(), metrics, *costs))
+        entrants.append(Entrant(name, model.describe(), metrics, *costs, model.decision.threshold))
     return Comparison(data, entrants)
 
 

@@ -12,14 +12,12 @@ from smallsight.data.images import OnError
 from smallsight.errors import InputError
 from smallsight.model.loading import as_model
 from smallsight.model.model import Model
-from smallsight.model.thresholds import SUREST, HeldOutScores, Target
+from smallsight.model.thresholds import SUREST, UNKNOWN_ODDS, HeldOutScores, Target
 from smallsight.outputs import PathLike, check_outputs
 from smallsight.pixels import Array
 from smallsight.probability import logit
 from smallsight.workflows.skipping import SkipLog
 
-UNKNOWN_ODDS = 1000.0
-"""The held-out log-odds of an image that is ``unknown``, which no threshold lets pass."""
 SOURCE = "held_out_from"  # in a model's history, once its scores are no longer those of training
 USE_AT = ", or set the threshold yourself with --at"
 
@@ -305,6 +303,4 @@ def _method(model: Model) -> str:
         source = f"Counted on the held-out scores of {count} training images."
     if unknown:
         return f"{source} Of these, {unknown:,} are unknown, and are rejected at any threshold."
-    if SOURCE in model.history:
-        return source
-    return f"{source} Any part that is called unknown is rejected too, whatever the threshold."
+    return source
