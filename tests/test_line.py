@@ -62,6 +62,13 @@ def test_a_threshold_keeps_its_rate_on_new_parts(kind, shots):
     assert 0.08 < np.mean(rates) < 0.105
 
 
+def test_an_object_with_many_images_counts_once_towards_a_threshold():
+    odds = np.r_[np.linspace(-5, -1, 100), np.full(50, 3.0)]
+    scores = HeldOutScores(odds, np.zeros(150, bool), np.minimum(np.arange(150), 100))
+    rejected = odds >= logit(Target("false-reject", 0.1).threshold(scores))
+    assert len(np.unique(scores.groups[rejected])) == 9
+
+
 @pytest.mark.parametrize(
     "estimator",
     [

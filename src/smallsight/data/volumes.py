@@ -9,12 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from smallsight.data.images import Encoded, OnError, Source, measure, read_encoded
+from smallsight.data.images import Encoded, OnError, Source, map_sources, measure, read_encoded
 from smallsight.errors import ImageError
 from smallsight.outputs import PathLike
-from smallsight.parallel import ordered_map
 from smallsight.pixels import Array, as_image, to_grey
-from smallsight.progress import track
 
 # tifffile logs a file's faults without its name. Each is raised here as an error that has it.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -52,20 +50,9 @@ def map_images_and_volumes(
     on_error: OnError | None = None,
 ) -> Iterator[tuple[int, R]]:
     """As :func:`smallsight.data.images.map_images`, but a TIFF stack is read as a volume."""
-
-    def attempt(source: Source) -> R | ImageError:
-        try:
-            return _measure_either(source, function)
-        except ImageError as error:
-            return ImageError(str(error))  # without the traceback, which holds the pixels
-
-    for index, result in enumerate(track(ordered_map(attempt, sources), description, len(sources))):
-        if not isinstance(result, ImageError):
-            yield index, result
-        elif on_error is None:
-            raise result
-        else:
-            on_error(result)
+    return map_sources(
+        lambda source, _: _measure_either(source, function), sources, description, on_error
+    )
 
 
 def _measure_either(source: Source, function: Callable[[Array], R]) -> R:

@@ -89,10 +89,13 @@ class Target:
         sign = 1 if self.concerns_defects else -1
         concerned = scores.is_defective == self.concerns_defects
         odds = sign * scores.odds.astype(float).clip(-SUREST, SUREST)
-        own, others = np.sort(odds[concerned]), odds[~concerned]
+        order = np.argsort(odds[concerned], kind="stable")
+        own, others = odds[concerned][order], odds[~concerned]
+        groups = scores.groups[concerned][order]
+        objects_so_far = np.cumsum(1 / np.bincount(groups)[groups])  # an object's images share it
         objects = scores.objects(self.concerns_defects)
         objects_beyond = max(math.floor(self.rate * (objects + 1) + 1e-9) - 1, 0)
-        limit = own[objects_beyond * len(own) // objects] - HAIR
+        limit = own[np.searchsorted(objects_so_far, objects_beyond + 1e-9)] - HAIR
         beyond = others[others < limit]
         if use_gap and len(beyond):
             limit = (limit + beyond.max()) / 2
