@@ -105,9 +105,9 @@ def test_more_good_images_never_leave_fewer_defects_to_set_a_rate_on():
 def test_defect_against_good_comes_first_and_then_the_kind():
     logits = {"head": np.log([[0.27, 0.44, 0.29], [0.1, 0.7, 0.2], [0.05, 0.9, 0.05]])}
     decision = Decision({"head": 1}, [0, 0, 0], normal=1)
-    assert decision.decide(logits).index.tolist() == [2, 1, 1]
-    assert replace(decision, threshold=0.25).decide(logits).index.tolist() == [2, 2, 1]
-    assert replace(decision, normal=None).decide(logits).index.tolist() == [1, 1, 1]
+    assert decision.decide(logits).choice.tolist() == [2, 1, 1]
+    assert replace(decision, threshold=0.25).decide(logits).choice.tolist() == [2, 2, 1]
+    assert replace(decision, normal=None).decide(logits).choice.tolist() == [1, 1, 1]
 
 
 def test_the_threshold_is_stored_applied_and_refused(cli, tmp_path):
