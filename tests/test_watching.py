@@ -281,7 +281,10 @@ def test_the_command_prints_each_verdict_at_once_and_ends_cleanly(cli, model_fil
             process.send_signal(signal.SIGTERM)
         out, err = process.communicate()
     assert (process.returncode, out, err) == (1, "", f"smallsight: stopped watching {tmp_path}\n")
-    assert record == cli("predict", model_file, "--json", tmp_path / "a.png").json
+    expected = cli("predict", model_file, "--json", tmp_path / "a.png").json
+    # Another process may round its sums of 32-bit floats differently.
+    assert record.pop("probabilities") == pytest.approx(expected.pop("probabilities"), abs=1e-5)
+    assert record == pytest.approx(expected, abs=1e-5)
 
 
 def test_standard_input_is_answered_line_by_line(cli, model_file, folder):
