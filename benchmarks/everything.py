@@ -117,7 +117,7 @@ def commands(root: Path) -> Iterator[tuple[str, str, tuple]]:
     yield (
         "survey make",
         "5,000",
-        ("survey", "make", root / "5,000", fractal, root / "other", "-o", out),
+        ("survey", "make", root / "5,000", root / "default", root / "paper", "-o", out),
     )
 
 
@@ -137,7 +137,9 @@ def main() -> None:
 
         train = ("train", root / "few", "-o")
         command(*train, root / "fractal", "--method=fractal")
-        command(*train, root / "other", "--method=fractal", "--recipe=paper")
+        for recipe in ("default", "paper") if wanted("survey make 5,000") else ():
+            options = "--method=fractal", "--recipe", recipe
+            command("train", root / "5,000", "-o", root / recipe, *options)
         command(*train, root / "patch", "--method=patch", "--no-pretrained", "--epochs=2")
         row("Job", "Input", "Time", "Memory", "Floor")
         for job, name, first, code, (what, floor) in functions(root):

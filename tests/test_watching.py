@@ -283,8 +283,9 @@ def test_the_command_prints_each_verdict_at_once_and_ends_cleanly(cli, model_fil
     assert (process.returncode, out, err) == (1, "", f"smallsight: stopped watching {tmp_path}\n")
     expected = cli("predict", model_file, "--json", tmp_path / "a.png").json
     # Another process may round its sums of 32-bit floats differently.
-    assert record.pop("probabilities") == pytest.approx(expected.pop("probabilities"), abs=1e-5)
-    assert record == pytest.approx(expected, abs=1e-5)
+    for key in ("confidence", "probabilities"):
+        assert record.pop(key) == pytest.approx(expected.pop(key), abs=1e-5)
+    assert record == expected
 
 
 def test_standard_input_is_answered_line_by_line(cli, model_file, folder):

@@ -39,6 +39,7 @@ def robustness(
     data, groups, _ = group_images(data, on_error)
     test = test and group_images(test, on_error)[0]
     if test is None:
+        data = replace(data, groups=list(map(str, groups)))  # so that no training searches again
         held = hold_out(np.unique(data.labels, return_inverse=True)[1], groups, FOLDS, seed)
         data, test, groups = _part(data, ~held), _part(data, held), groups[~held]
         if not test:
