@@ -4,9 +4,7 @@ pip install torch porespy==3.3.0 freeaeon-fractal==1.0.5 boxcounting==1.0.0.3
 OMP_NUM_THREADS=1 python benchmarks/fractal_kernels.py
 """
 
-import statistics
 import time
-from collections.abc import Callable
 from functools import partial, reduce
 
 import cv2
@@ -17,23 +15,13 @@ from FreeAeonFractal.FAImageFD import CFAImageFD
 from FreeAeonFractal.FAImageFDGPU import CFAImageFDGPU
 from FreeAeonFractal.FAImageMFS import CFAImageMFS
 from FreeAeonFractal.FAImageMFSGPU import CFAImageMFSGPU
-from timing import row
+from timing import row, seconds
 
 import smallsight as ss
 
 QUIET = {"with_progress": False}
 ORDERS = np.linspace(-5, 5, 51)  # freeaeon-fractal's default
-
-
-def seconds(function: Callable[[], object], trials: int = 7) -> float:
-    """The median CPU time of several calls, after one to warm up."""
-    function()
-    times = []
-    for _ in range(trials):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return statistics.median(times)
+cpu_seconds = partial(seconds, clock=time.process_time)
 
 
 def picture(side: int) -> np.ndarray:
@@ -65,18 +53,18 @@ def dimensions() -> None:
             partial(CFAImageFDGPU.get_batch_dbc, [grey], device="cpu", **QUIET),
             partial(CFAImageFD.get_batch_dbc, [grey], **QUIET),
         )
-        ours = seconds(partial(ss.fractal_dimension, grey), 51)
-        theirs = min(map(seconds, peers))
+        ours = cpu_seconds(partial(ss.fractal_dimension, grey), 51)
+        theirs = min(map(cpu_seconds, peers))
         compare(f"Grey dimension, {side}x{side}", ours, "freeaeon-fractal", theirs)
         mask = grey > 140
-        ours = seconds(partial(ss.fractal_dimension, mask), 51)
-        theirs = seconds(lambda mask=mask: boxCount(mask).calculateBoxCount(), 51)
+        ours = cpu_seconds(partial(ss.fractal_dimension, mask), 51)
+        theirs = cpu_seconds(lambda mask=mask: boxCount(mask).calculateBoxCount(), 51)
         compare(f"Binary dimension, {side}x{side}", ours, "boxcounting", theirs)
 
     volume = porous_volume(512)
     porespy.settings.tqdm["disable"] = True
-    ours = seconds(partial(ss.measure_dimension, volume), 3)
-    theirs = seconds(partial(porespy.metrics.boxcount, volume), 1)
+    ours = cpu_seconds(partial(ss.measure_dimension, volume), 3)
+    theirs = cpu_seconds(partial(porespy.metrics.boxcount, volume), 1)
     compare("Binary dimension, 512x512x512", ours, "PoreSpy", theirs)
 
 
@@ -90,8 +78,8 @@ def spectra() -> None:
                 image, q_list=ORDERS, device="cpu", **QUIET
             ).get_mfs(),
         )
-        ours = seconds(partial(ss.multifractal_spectrum, image, ORDERS))
-        theirs = min(seconds(peer, 1) for peer in peers)
+        ours = cpu_seconds(partial(ss.multifractal_spectrum, image, ORDERS))
+        theirs = min(cpu_seconds(peer, 1) for peer in peers)
         compare(f"Spectrum at 51 orders, 1024x1024, {name}", ours, "freeaeon-fractal", theirs)
 
 
@@ -99,15 +87,15 @@ def main() -> None:
     cv2.setNumThreads(1)
     row("Job", "smallsight", "Peer", "Its time", "Ratio")
     small = picture(256)
-    ours = seconds(lambda: ss.zfrac(small), 201)
-    compare("`zfrac`, 256x256", ours, "freeaeon-fractal", seconds(lambda: peer_zfrac(small), 3))
+    ours = cpu_seconds(lambda: ss.zfrac(small), 201)
+    compare("`zfrac`, 256x256", ours, "freeaeon-fractal", cpu_seconds(lambda: peer_zfrac(small), 3))
     dimensions()
     spectra()
 
     print()
     row("Side", "`zfrac`", "A pixel")
     for side in (256, 1024, 3000, 4096, 8192):
-        taken = seconds(partial(ss.zfrac, picture(side)))
+        taken = cpu_seconds(partial(ss.zfrac, picture(side)))
         row(side, f"{taken * 1e3:.2f} ms", f"{taken / side**2 * 1e9:.2f} ns")
 
 

@@ -25,14 +25,16 @@ class Run(NamedTuple):
     output: str
 
 
-def seconds(function: Callable[[], object], trials: int = 7) -> float:
+def seconds(
+    function: Callable[[], object], trials: int = 7, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The median of several calls, after one to warm up."""
     function()
     times = []
     for _ in range(trials):
-        start = time.perf_counter()
+        start = clock()
         function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)
 
 
