@@ -127,6 +127,12 @@ def test_several_designs_with_good_and_bad_parts_stay_apart():
     assert max(groups_of(images, labels=[0, 0, 0, 1] * 30)) > 110
 
 
+def test_among_lone_images_a_design_stays_apart_and_a_burst_does_not():
+    design = [0.6 * scene(9999) + 0.4 * scene(100 + seed) for seed in range(40)]
+    groups = groups_of([*design, *map(scene, range(30)), *shots(50, 20)])
+    assert groups == [*range(70), *[70] * 20]
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (1, 9000), (700, 2, 3), (32, 32)])
 def test_blank_and_tiny_images_join_only_if_identical(shape):
     images = [np.full(shape, value, np.uint8) for value in (0, 7, 7, 255)]

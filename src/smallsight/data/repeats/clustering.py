@@ -33,6 +33,10 @@ DOMINANT_SHARE = 0.8
 # ...or if this many of its images, and this share, differ from its commonest label. Lower values
 # take more bursts with a few wrong labels for designs.
 MIXED_IMAGES, MIXED_SHARE = 3, 0.03
+# Where this share of the images have no repeat, the set was shot one image to an object. A cluster
+# of CROWD images and CROWD_SHARE of the set is then a design, unless its images are as alike as a
+# still burst's. Lower shares keep more designs apart, and split more long, noisy bursts.
+LONE_SHARE, CROWD, CROWD_SHARE, STILL_BURST = 0.2, 12, 0.04, 0.96
 # A large cluster is not held together by links that are this much weaker, in Fisher's z, than its
 # images' best links, unless they reach FIRM_LINK. A smaller gap keeps more bursts of look-alike
 # parts apart, and breaks up more clips whose frames are partly blank.
@@ -93,14 +97,15 @@ def find_clusters(pairs: Array, similarities: Array, labels: Array, compare: Com
         components = join(count, links)
         sizes = np.bincount(components)[components]
         is_dominant = dominates_a_class(components, labels)
+        typical_best = np.bincount(components, best)[components] / sizes
         is_design = is_dominant | _mixes_labels(components, labels)
+        is_design |= _crowds_lone_images(sizes) & (np.tanh(typical_best) < STILL_BURST)
         looser.append((sizes, is_design))
         if len(looser) <= STABLE_STEPS:
             continue
         looser_sizes, was_design = looser.pop(0)
         is_stable = ~is_settled & (sizes > 1) & (looser_sizes <= 2 * sizes + STRAGGLERS)
         first_number = objects.max() + 1
-        typical_best = np.bincount(components, best)[components] / sizes
         is_loose = (sizes > LARGE) & (
             threshold < np.tanh(typical_best - LOOSE_GAP).clip(max=FIRM_LINK)
         )
@@ -135,6 +140,12 @@ def dominates_a_class(groups: Array, labels: Array) -> Array:
     holds_all = (members == class_size) & (class_size > 1)
     holds_most = (members > LARGE) & (members >= DOMINANT_SHARE * class_size)
     return np.isin(groups, group[holds_all | holds_most])
+
+
+def _crowds_lone_images(sizes: Array) -> Array:
+    """A mask over the images of huge clusters among lone images. ``sizes`` has each one's."""
+    is_huge = sizes >= max(CROWD, CROWD_SHARE * len(sizes))
+    return is_huge & (np.mean(sizes == 1) >= LONE_SHARE)
 
 
 def _mixes_labels(groups: Array, labels: Array) -> Array:
