@@ -113,7 +113,7 @@ def test_a_survey_is_blind_and_its_answers_are_tallied(cli, rivals, tmp_path, op
         json.loads(key_file.read_text())["questions"],
         (tmp_path / "s.html").read_text(),
     )
-    assert {each["kind"] for each in questions} == {"pair", "six"}
+    assert {each["kind"] for each in questions} == {"pair", "six", "rating"}
     assert not any(word in text for word in ("pooled", "shallow", ".png", "safetensors"))
     page = open_page(tmp_path / "s.html")
     page.click("button")
@@ -126,7 +126,10 @@ def test_a_survey_is_blind_and_its_answers_are_tallied(cli, rivals, tmp_path, op
                 )
                 != picture["label"]
             )
-            if picture["model"] == "pooled":
+            if question["kind"] == "rating":
+                page.get_by_label("Easy", exact=True).check()
+                rated = picture["model"]
+            elif picture["model"] == "pooled":
                 page.check(f"[name=q{number}][value='{index}']")
     with page.expect_download() as download:
         page.click("button")
@@ -137,5 +140,24 @@ def test_a_survey_is_blind_and_its_answers_are_tallied(cli, rivals, tmp_path, op
     assert [(r["model"], r["share"]) for r in result["results"]] == [("pooled", 1)] * 2 + [
         ("shallow", 0)
     ] * 2
+    (rating,) = result["ratings"]
+    assert (rating["model"], rating["easy"], rating["extremely_easy"]) == (rated, 1, 0)
+    assert "Extremely easy" in cli("survey", "tally", *tmp_path.glob("*.json")).out
     assert cli("survey", "tally", tmp_path / "a.json").refused("name one key")
     assert cli("survey", "tally", key_file, tmp_path / "s.html").refused("neither")
+
+
+def test_one_models_mistakes_can_be_rated(cli, rivals, tmp_path):
+    cli("survey", "make", *rivals[:2], "-o", tmp_path / "s.html", "--questions", 3)
+    (key_file,) = tmp_path.glob("*.key.json")
+    key = json.loads(key_file.read_text())
+    assert [each["kind"] for each in key["questions"]] == ["rating"] * 3
+
+    def tally(*places):
+        answers = {"format": "smallsight-survey-answers", "answers": [[x] for x in places]}
+        (tmp_path / "a.json").write_text(json.dumps(key | answers))
+        return cli("survey", "tally", key_file, tmp_path / "a.json", "--json")
+
+    (rating,) = tally(0, 1, 4).json["ratings"]
+    assert (rating["easy"], rating["extremely_easy"]) == pytest.approx((2 / 3, 1 / 3))
+    assert tally(0, 1, 5).refused("does not fit")

@@ -1,4 +1,4 @@
-"""Ask people, blind, whose mistakes are the harder images."""
+"""Ask people, blind, how hard the images are that models get wrong."""
 
 import argparse
 import json
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     steps = parser.add_subparsers(dest="step", metavar="make|tally", required=True)
     add = steps.add_parser("make", help="write an offline page, and its key").add_argument
     add("data", metavar="DATA", help=DATA_HELP)
-    add("models", metavar="MODEL", nargs="+", help="two or more files written by train")
+    add("models", metavar="MODEL", nargs="+", help="files written by train")
     add("-o", "--output", type=Path, metavar="PAGE", required=True, help="the HTML file to write")
     add("--questions", type=int, default=12, metavar="N", help="at most (default: 12)")
     add("--seed", type=int, default=0, help="chooses the images (default: 0)")
@@ -52,19 +52,26 @@ def _make(options: argparse.Namespace, skipped: Skipped) -> None:
 def _tally(options: argparse.Namespace) -> None:
     from smallsight.evaluation.survey import tally
 
-    respondents, rows = tally(options.files)
+    respondents, tallies, ratings = tally(options.files)
     if options.json:
-        print(json.dumps({"respondents": respondents, "results": list(map(vars, rows))}))
+        rows = {"results": list(map(vars, tallies)), "ratings": list(map(vars, ratings))}
+        print(json.dumps({"respondents": respondents, **rows}))
         return
-    print(f"{respondents:,} respondent(s). Above 50%, a model's mistakes are the harder images.\n")
-    cells = [
-        (
-            row.model,
-            QUESTIONS[row.kind],
-            f"{row.picks:,}",
-            percent(row.share),
-            " to ".join(map(percent, row.interval)),
-        )
-        for row in rows
-    ]
-    print_table([("Model", "Question", "Picks", "Its mistakes", "95% interval"), *cells])
+    print(f"{respondents:,} respondent(s).")
+    if tallies:
+        print("\nAbove 50%, a model's mistakes are the harder images.\n")
+        cells = [
+            (x.model, QUESTIONS[x.kind], *_share(x.picks, x.share, x.interval)) for x in tallies
+        ]
+        print_table([("Model", "Question", "Picks", "Its mistakes", "95% interval"), *cells])
+    if ratings:
+        print("\nA model fails badly where people find its mistakes easy.\n")
+        cells = [
+            (x.model, *_share(x.ratings, x.easy, x.interval), percent(x.extremely_easy))
+            for x in ratings
+        ]
+        print_table([("Model", "Ratings", "Easy", "95% interval", "Extremely easy"), *cells])
+
+
+def _share(count: int, share: float, interval: tuple[float, float]) -> tuple[str, str, str]:
+    return f"{count:,}", percent(share), " to ".join(map(percent, interval))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from smallsight.data.images import measure
-from smallsight.evaluation.survey import ANSWERS, PICKS
+from smallsight.evaluation.survey import ANSWERS, PICKS, SCALE
 from smallsight.outputs import PathLike
 from smallsight.pixels import shrink_to_fit, to_unit
 from smallsight.plots import pictures
@@ -17,5 +17,6 @@ def write_survey(path: PathLike, key: dict[str, Any]) -> None:
         image = shrink_to_fit(measure(picture["path"], to_unit), SIDE)
         return pictures.picture_url(pictures.to_bytes(image)), picture["label"]
 
-    questions = [(PICKS[q["kind"]], list(map(shown, q["pictures"]))) for q in key["questions"]]
-    write_page(path, "survey.html", questions=questions, survey=key["survey"], format=ANSWERS)
+    questions = [(PICKS.get(q["kind"]), list(map(shown, q["pictures"]))) for q in key["questions"]]
+    about = {"survey": key["survey"], "format": ANSWERS, "scale": SCALE}
+    write_page(path, "survey.html", questions=questions, **about)
