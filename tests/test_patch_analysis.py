@@ -133,3 +133,14 @@ def test_a_study_sums_up_its_explanations():
     assert result["cmircs"]["mean_drop"] == pytest.approx(np.mean(drops))
     at_drop = sum(found.mrp_size == found.maximal_drop.size for found in each)
     assert result["mrp"]["stable"]["images_at_maximal_drop"] == at_drop
+
+
+@given(seeds, st.floats(0.2, 0.9))
+def test_an_mrp_among_the_smallest_cmircs_is_counted(seed, q):
+    each = [random_explanation(seed + n, q=q, rule="literal") for n in range(6)]
+    expected = 0
+    for found in each:
+        least = min((cmirc.size for cmirc in found.cmircs), default=None)
+        places = [(x.left, x.top, x.size) for x in found.cmircs if x.size == least]
+        expected += bool(found.mrp) and (found.mrp.left, found.mrp.top, found.mrp_size) in places
+    assert Study.of(each).as_dict()["mrp"]["literal"]["images_at_smallest_cmirc"] == expected

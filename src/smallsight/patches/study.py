@@ -90,6 +90,16 @@ class Study:
         found = np.array([-1 if level is None else level for level in levels])
         return np.where(self.labels == self.normal, -1, found)
 
+    @property
+    def smallest_cmirc_levels(self) -> Array:
+        """The index of the size of each image's smallest cMIRCs, or -1.
+
+        No smaller patch is recognizable, so the best patch of that size is always one of them.
+        The MRP is therefore a smallest cMIRC exactly where it has this size.
+        """
+        has_cmircs = self.cmirc_counts > 0
+        return np.where(has_cmircs.any(axis=1), has_cmircs.argmax(axis=1), -1)
+
     def class_accuracy(self, label: int) -> Array:
         return self.right[self.labels == label].mean(axis=0)
 
@@ -122,8 +132,10 @@ class Study:
     def _mrp_summary(self, rule: str) -> dict[str, float | None]:
         levels = self.mrp_levels(rule)
         found = self.sizes[levels[levels >= 0]]
+        is_smallest_cmirc = (levels >= 0) & (levels == self.smallest_cmirc_levels)
         return {
             "images_with_one": len(found),
             "median_size": float(np.median(found)) if len(found) else None,
             "images_at_maximal_drop": int((levels == self.drop_levels).sum()),
+            "images_at_smallest_cmirc": int(is_smallest_cmirc.sum()),
         }
