@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from shapes import marked, parts, textures
 import smallsight as ss
 from smallsight import cluster
 from smallsight.cli import tables
+from smallsight.cluster import serialize
 
 
 def free_port():
@@ -116,3 +118,18 @@ def test_two_processes_train_one_model(tmp_path):
     for name in ("cnn", "photo", "separate"):
         one, other = (ss.load(tmp_path / f"{name}-{rank}") for rank in range(2))
         assert np.array_equal(one.predict_proba(parts(2)[0]), other.predict_proba(parts(2)[0]))
+
+
+def test_a_job_from_a_gpu_opens_without_one():
+    import torch
+
+    class OnGpu(torch.Tensor):
+        """Like a real one on a worker without a GPU, this local class cannot be unpickled."""
+
+        is_cuda = True
+
+        def cpu(self):
+            return self.as_subclass(torch.Tensor)
+
+    job = {"weights": torch.arange(3.0).as_subclass(OnGpu)}
+    assert pickle.loads(serialize(job))["weights"].tolist() == [0, 1, 2]

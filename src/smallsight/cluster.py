@@ -5,8 +5,10 @@ in order. A worker calls the same function on its chunk. The files' bytes travel
 the workers need smallsight, and no shared disk.
 """
 
+import io
 import logging
 import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -55,7 +57,7 @@ def _outcomes(job: Job[R], paths: Sequence[str], address: str, chunk: int) -> It
         raise InputError(f"no Dask scheduler answers at {address}") from error
     with client:
         # As a task, unlike scattered data, the job outlives the worker that held it.
-        shared = client.submit(bytes, pickle.dumps(job), key=f"smallsight-job-{uuid4()}")
+        shared = client.submit(bytes, serialize(job), key=f"smallsight-job-{uuid4()}")
         pending: deque[Any] = deque()
         for some in batches(map(read_encoded, paths), chunk, CHUNK_BYTES, lambda e: len(e.content)):
             pending.append(client.submit(_work, shared, _Chunk(some), pure=False))
@@ -63,6 +65,25 @@ def _outcomes(job: Job[R], paths: Sequence[str], address: str, chunk: int) -> It
                 yield from _result(client, pending.popleft())
         while pending:
             yield from _result(client, pending.popleft())
+
+
+def serialize(job: object) -> bytes:
+    """A pickle of a job that opens with or without a GPU, wherever the job was made."""
+    content = io.BytesIO()
+    _PortablePickler(content).dump(job)
+    return content.getvalue()
+
+
+class _PortablePickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(value, torch.Tensor) or not value.is_cuda:
+            return NotImplemented
+        if isinstance(value, torch.nn.Parameter):  # it comes back here as a plain tensor
+            return NotImplemented
+        from smallsight.networks.base import to_any_gpu
+
+        return to_any_gpu, (value.cpu(),)
 
 
 class _Chunk:

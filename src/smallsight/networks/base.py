@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
@@ -157,9 +157,14 @@ def full_precision() -> Iterator[None]:
         convolutions.fp32_precision = before
 
 
+def to_any_gpu(value: Any) -> Any:
+    """A tensor or module, moved to the GPU if there is one."""
+    return value.to("cuda" if torch.cuda.is_available() else "cpu")
+
+
 def place(module: M) -> M:
     """Move to the GPU if there is one, in the memory layout that convolutions like."""
-    module.to("cuda" if torch.cuda.is_available() else "cpu")
+    to_any_gpu(module)
     for parameter in module.parameters():
         if parameter.ndim == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
