@@ -84,25 +84,32 @@ def _rbf(gram: Gram, sigma: float) -> Array:
 def _from_features(x: Array, y: Array, debiased: bool) -> float:
     """The same for many samples of few features, without a matrix of samples by samples."""
     x, y = _centred(x), _centred(y)
-    scale = _hsic(x, x, debiased) * _hsic(y, y, debiased)
-    if scale <= 0:
+    squares_x, squares_y = (np.einsum("ij,ij->i", rows, rows) for rows in (x, y))
+    own_x = _hsic(x.T @ x, squares_x, squares_x, debiased)
+    own_y = _hsic(y.T @ y, squares_y, squares_y, debiased)
+    if own_x * own_y <= 0:
         return 0.0
-    return float(np.clip(_hsic(x, y, debiased) / scale**0.5, -1, 1))
+    shared = _hsic(x.T @ y, squares_x, squares_y, debiased)
+    return float(np.clip(shared / (own_x * own_y) ** 0.5, -1, 1))
 
 
 def _centred(rows: Array) -> Array:
     """Also scaled to about 1, so that fourth powers stay in range."""
     rows = np.subtract(rows, rows[0], dtype=float)  # a constant becomes exactly 0
-    return (rows - rows.mean(axis=0)) / (abs(rows).max() or 1)
+    rows -= rows.mean(axis=0)
+    rows /= max(rows.max(), -rows.min()) or 1
+    return rows
 
 
-def _hsic(x: Array, y: Array, debiased: bool) -> float:
-    """The Hilbert-Schmidt independence criterion of centred features, up to a constant factor."""
-    plain = float(((x.T @ y) ** 2).sum())
+def _hsic(products: Array, squares_x: Array, squares_y: Array, debiased: bool) -> float:
+    """The Hilbert-Schmidt independence criterion, up to a constant factor.
+
+    It takes the products of two sets of centred features, and each sample's squared length in each.
+    """
+    plain = float((products**2).sum())
     if not debiased:
         return plain
-    count = len(x)
-    squares_x, squares_y = (x * x).sum(axis=1), (y * y).sum(axis=1)
+    count = len(squares_x)
     bias = count * squares_x @ squares_y - squares_x.sum() * squares_y.sum() / (count - 1)
     unbiased = plain - bias / (count - 2)
     return unbiased if abs(unbiased) > 1e-12 * plain else 0.0

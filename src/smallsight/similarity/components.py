@@ -43,7 +43,8 @@ class PrincipalComponents(NamedTuple):
         centred -= centred.mean(axis=0)
 
         # The span comes from standardized features, so that one in small units is not lost.
-        units = np.where(centred.any(axis=0), centred.std(axis=0), 1)
+        units = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred))
+        units[units == 0] = 1
         standardized = np.divide(centred, units, out=centred)
         variances, axes = np.linalg.eigh(standardized.T @ standardized)
         kept = variances > FLOAT64_NOISE * variances[-1]

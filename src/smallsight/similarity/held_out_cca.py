@@ -76,16 +76,25 @@ def whiten(scores: Array, subset: Array | None = None) -> Array:
     if subset is not None:
         order = order[np.isin(order, subset)]
     held_out = len(order) // FOLDS
-    rolled = [np.roll(order, -fold * held_out) for fold in range(FOLDS)]
-    folds = scores[:, : _usable(len(order), scores.shape[1])].take(rolled, axis=0)
-    for part in (folds[:, :held_out], folds[:, held_out:]):
-        part -= part.mean(axis=1, keepdims=True)
-
-    fitting = folds[:, held_out:].astype(float, copy=False)
-    covariances = fitting.mT @ fitting + RIDGE * np.eye(folds.shape[2])
-    # A triangular factor keeps the components in their order.
-    whitening = np.linalg.inv(np.linalg.cholesky(covariances))
-    return folds @ whitening.mT.astype(folds.dtype)
+    dealt = scores[:, : _usable(len(order), scores.shape[1])].take(order, axis=0)
+    folds = np.empty((FOLDS, *dealt.shape), dealt.dtype)
+    precise = dealt.astype(float, copy=False)
+    all_sums, all_products = precise.sum(axis=0), precise.T @ precise
+    for fold, whitened in enumerate(folds):
+        start, stop = fold * held_out, (fold + 1) * held_out
+        held = precise[start:stop]
+        # The fitting samples' moments are those of all the samples, less the held-out ones'.
+        fitting = len(order) - held_out
+        mean = (all_sums - held.sum(axis=0)) / fitting
+        covariance = all_products - held.T @ held - fitting * np.outer(mean, mean)
+        # A triangular factor keeps the components in their order.
+        factor = np.linalg.cholesky(covariance + RIDGE * np.eye(len(mean)))
+        whitening = np.linalg.inv(factor).T.astype(dealt.dtype)
+        np.matmul(dealt[start:], whitening, out=whitened[: len(order) - start])
+        np.matmul(dealt[:start], whitening, out=whitened[len(order) - start :])
+        for part in (whitened[:held_out], whitened[held_out:]):
+            part -= part.mean(axis=0)
+    return folds
 
 
 def _usable(count: int, rank: int) -> int:
