@@ -1,6 +1,7 @@
 """Reading the command line, and turning every ending into a message and an exit status."""
 
 import argparse
+import ctypes
 import gc
 import logging
 import os
@@ -51,6 +52,7 @@ COMMANDS = (
 OUT_OF_MEMORY = re.compile(
     "Insufficient memory|allocate memory|out of memory|bad_alloc|start new thread"
 )
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as glibc numbers them
 SOME_SKIPPED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
@@ -110,6 +112,7 @@ def console() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     limit_library_threads()
     silence_decoders()
+    _keep_freed_memory()
     os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(MOST_PIXELS)  # refused by their headers
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home
     # The libraries make some 300,000 lasting objects as they load. Searching those for garbage,
@@ -118,6 +121,14 @@ def console() -> NoReturn:
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+def _keep_freed_memory() -> None:
+    """Let glibc reuse large blocks. Fetching each anew takes a seventh of a network's time."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if mallopt is not None:
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _reason(error: Exception) -> str | None:

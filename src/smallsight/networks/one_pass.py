@@ -7,7 +7,7 @@ after it, which gives the same numbers wherever both have a patch.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -49,10 +49,12 @@ FIRST_STEPS = {
 }
 
 
+@cache
 def step_for(size: int) -> Step:
     return FIRST_STEPS.get(size) or Step(size - 4, 2, WIDTH)
 
 
+@cache
 def stride_of(size: int) -> int:
     """How many pixels apart the patches of a strided run lie."""
     return 1 if size == 1 else stride_of(step_for(size).source) * step_for(size).stride
@@ -97,12 +99,16 @@ class Layer(nn.Module):
 
 def _pooled_convolution(images: Tensor, weights: Tensor, stride: int) -> Tensor:
     """A convolution and a 2x2 maximum. On a CPU, ``max_pool2d`` takes several times as long."""
+    if stride == 1:
+        results = functional.conv2d(images, weights)
+        pairs = torch.maximum(results[:, :, 1:], results[:, :, :-1])
+        return torch.maximum(pairs[..., 1:], pairs[..., :-1])
     shifted = (functional.pad(weights, (x, 1 - x, y, 1 - y)) for x in (0, 1) for y in (0, 1))
-    results = (
+    corners = (
         functional.conv2d(images, each.clone(memory_format=torch.channels_last), stride=stride)
         for each in shifted
     )
-    return reduce(lambda best, other: best + (other - best).relu_(), results)
+    return reduce(lambda best, other: best + (other - best).relu_(), corners)
 
 
 class SharedLayers(nn.Module):

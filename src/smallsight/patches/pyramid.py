@@ -1,6 +1,7 @@
 """The score pyramid: class scores for every patch of every size, and where each patch lies."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class Level:
     @classmethod
     def regular(cls, size: int, scores: Array, stride: int = 1) -> Self:
         """Patches that start at the top left corner, ``stride`` pixels apart."""
-        rows, columns = (np.arange(n)[:, None] * stride + (0, size) for n in scores.shape[:2])
+        rows, columns = (_regular_spans(count, size, stride) for count in scores.shape[:2])
         return cls(size, scores, rows, columns)
 
     @property
@@ -69,6 +70,13 @@ class Level:
         """The patch with the highest score for a class."""
         row, column = divmod(int(self.scores[..., label].argmax()), self.scores.shape[1])
         return Box(*self.place(row, column), float(confidence))
+
+
+@lru_cache(256)
+def _regular_spans(count: int, size: int, stride: int) -> Array:
+    spans = np.arange(count)[:, None] * stride + (0, size)
+    spans.flags.writeable = False  # it is shared
+    return spans
 
 
 ScorePyramid = list[Level]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from smallsight.data.cache import ArrayCache
 from smallsight.errors import InputError
@@ -13,15 +12,13 @@ from smallsight.learners.options import Options
 from smallsight.networks.base import TrainableNetwork
 from smallsight.networks.one_pass import OnePassNetwork
 from smallsight.networks.photo import PhotoNetwork
-from smallsight.networks.precision import has_bfloat16
 from smallsight.networks.trunks import STAGES
 from smallsight.pixels import Array
-from smallsight.training.distributed import DistributedContext
 from smallsight.training.mining import HardMiningSampler, MiningBudget
 from smallsight.training.recipes import PaperRecipe, QuickRecipe, Recipe
 from smallsight.training.sampling import Augmentation, Sampler, WholeImageSampler
 
-VIEWS, VIEWS_IF_QUICK = 700_000, 1_450_000  # of small images, over all epochs
+VIEWS = 820_000  # of small images, over all epochs; twice as many gain about a point on CIFAR
 MOST_EPOCHS, PAPER_EPOCHS = 60, PaperRecipe.epochs
 
 PHOTO_EPOCHS = 16
@@ -52,9 +49,7 @@ def for_small_images(
     augmentation = replace(augmentation, distort=True, hide=True)
     sampler = WholeImageSampler(images, labels, network.channels, augmentation)
     is_one_pass = network.title == OnePassNetwork.title
-    is_quick = torch.cuda.is_available() or (is_one_pass and has_bfloat16())
-    views = VIEWS_IF_QUICK if DistributedContext.join().broadcast(is_quick) else VIEWS
-    epochs = options.epochs or int(np.clip(views // len(images), 10, MOST_EPOCHS))
+    epochs = options.epochs or int(np.clip(VIEWS // len(images), 10, MOST_EPOCHS))
     batch = int(np.clip(len(images) // 32, 8, 128 if is_one_pass else 50))
     mirror = [1] if augmentation.mirror and is_one_pass else []
     return Schedule(sampler, QuickRecipe(options.aggregation, epochs, batch), mirror)
