@@ -19,6 +19,7 @@ from smallsight.backbones.dinov2 import DinoBackbone
 from smallsight.data.dataset import Dataset
 from smallsight.data.labels import is_normal_name
 from smallsight.data.layouts import read_test_data
+from smallsight.workflows.results import Evaluation
 
 CASES = ("good", "20 good", "5 defects", "some kinds", "all", "folds")
 
@@ -55,10 +56,12 @@ def cases(
     yield "folds", read_test_data(folder / "all.csv"), None
 
 
-def figures(result: dict) -> list[float]:
+def figures(scored: Evaluation) -> list[float]:
+    """Of the unknown images, only those of a class that training saw are counted."""
+    result, is_ordinary = scored.as_dict(), np.isin(scored.data.labels, scored.model.classes_)
     boxes = result["localization"] or {}
     rates = [result.get(name, {}).get("rate") for name in ("miss_rate", "false_reject_rate")]
-    unknown = result["unknown_images"] / result["images"]
+    unknown = np.mean([each.label == "unknown" for each in scored.predictions], where=is_ordinary)
     values = [result["defect_auroc"], result["accuracy"], *rates, unknown]
     return np.array([*values, boxes.get("on_defect"), boxes.get("median_area")], float).tolist()
 
@@ -78,7 +81,7 @@ def main() -> None:
         for seed in options.seeds:
             for name, train, test in cases(folder, seed, options.known):
                 if name in options.cases:
-                    result = ss.train(train, test=test, seed=seed).as_dict()
+                    result = ss.train(train, test=test, seed=seed)
                     results.setdefault(name, []).append(figures(result))
         for name, table in results.items():
             auroc, *shares = np.mean(table, axis=0)

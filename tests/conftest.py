@@ -11,9 +11,11 @@ from shapes import marked, parts, textures
 
 import smallsight as ss
 from smallsight.cli.main import main
+from smallsight.learners import crop_scorer
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+crop_scorer.SAMPLED_IMAGES = 24  # the crops of more would take as long as the rest of a training
 
 
 @dataclass

@@ -8,7 +8,10 @@ import huggingface_hub
 import numpy as np
 import pytest
 from conftest import write_classes
+from hypothesis import given
+from hypothesis import strategies as st
 from shapes import part, parts
+from sklearn.covariance import ShrunkCovariance
 from test_export import assert_agree
 
 import smallsight as ss
@@ -16,6 +19,7 @@ from smallsight.backbones import dinov2_weights
 from smallsight.backbones.dinov2_graph import patch_tokens
 from smallsight.graph.builder import Graph
 from smallsight.graph.runtime import open_session
+from smallsight.heads.linear import SHRINKAGE, fit_discriminant
 from smallsight.heads.multiple_instance import MultipleInstanceHead
 from smallsight.learners.multiple_instance import gradients
 from smallsight.patches.pyramid import Box
@@ -193,3 +197,25 @@ def test_missing_weights_get_one_line_with_the_way_out(cli, folder, tmp_path, mo
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     result = cli(*train)
     assert (result.status, "--weights FOLDER" in result.err.splitlines()[-1]) == (2, True)
+
+
+@given(st.integers(0, 10**6))
+def test_the_linear_head_is_a_shrunk_discriminant(seed):
+    random = np.random.default_rng(seed)
+    background = (random.normal(size=(200, 5)) @ random.normal(size=(5, 5))).astype("f4")
+    cells, labels = random.normal(3, 1, (4, 5)).astype("f4"), np.array([1, 1, 1, 3])
+    head = fit_discriminant(background, cells, labels, 4)
+    covariance = ShrunkCovariance(shrinkage=SHRINKAGE / (1 + SHRINKAGE)).fit(background)
+    for label in (1, 3):
+        gap = cells[labels == label].mean(axis=0) - background.mean(axis=0)
+        plain = background @ covariance.precision_ @ gap
+        expected = (plain - plain.mean()) / plain.std()
+        assert (background @ head.weights + head.offsets)[:, label] == pytest.approx(
+            expected, abs=0.02
+        )
+    assert not head.weights[:, [0, 2]].any()
+
+
+def test_images_side_by_side_score_as_they_do_alone(inspection_file):
+    model = ss.load(inspection_file)
+    assert model.predict_proba(IMAGES)[:2].tolist() == model.predict_proba(IMAGES[:2]).tolist()

@@ -1,6 +1,7 @@
 """No output replaces an input, and no library outruns a container's CPU quota."""
 
 import os
+import time
 
 import pytest
 
@@ -56,3 +57,13 @@ def test_threads_follow_the_quota(tmp_path, monkeypatch, files, cores):
     assert parallel.core_count() == cores
     assert variables.get("OMP_NUM_THREADS", "64") == str(cores)
     assert variables["NUMBA_NUM_THREADS"] == "7"
+
+
+@pytest.mark.parametrize("slow_from", [0, 700, 2000])
+def test_quick_items_leave_the_threads_and_slow_ones_return_to_them(slow_from):
+    def work(item):
+        if slow_from <= item < slow_from + 40:
+            time.sleep(0.002)
+        return item
+
+    assert list(parallel.adaptive_map(work, range(2000))) == list(range(2000))

@@ -2,12 +2,13 @@
 
 import math
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,13 +17,21 @@ R = TypeVar("R")
 
 CHUNK_SECONDS = 0.02  # of work handed over at once: more hides the handing over, less evens it out
 LARGEST_CHUNK = 64  # items; more would hold more results in memory
+QUICK_SECONDS = 3e-4  # for an item; threads lose more than they gain on quicker Python work
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+
+_this_thread = threading.local()
 
 
 def core_count() -> int:
     """How many cores this process may keep busy, by its affinity and its container's CPU quota."""
     return min(_visible_cores(), _cpu_quota() or _visible_cores())
+
+
+def own_core_count() -> int:
+    """How many cores the calling thread may keep busy: one, while others work on other items."""
+    return 1 if getattr(_this_thread, "is_one_of_many", False) else core_count()
 
 
 def limit_library_threads() -> None:
@@ -80,32 +89,65 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     Quick items go in chunks, which hides the cost of handing work over. Slow items, which tend
     to be large, go one at a time. Only a few chunks are read ahead, so memory stays flat.
     """
+    return _on_threads(function, iter(items), least_seconds=0)
 
-    def run(chunk: list[T]) -> tuple[list[R], list[T], float]:
-        start, results = time.perf_counter(), []
-        for item in chunk:
-            results.append(function(item))
-            if time.perf_counter() - start > 10 * CHUNK_SECONDS:  # the items have turned large
-                break
-        return results, chunk[len(results) :], time.perf_counter() - start
 
-    workers, chunk_size, rest = core_count(), 1, iter(items)
-    pending: deque[Future[tuple[list[R], list[T], float]]] = deque()
-    pool = ThreadPoolExecutor(workers)
+def adaptive_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """``ordered_map`` for work that is mostly Python where an item is small, as a tiny image is.
+
+    Threads would only queue for the GIL there, so such items run on the calling thread.
+    """
+    rest = iter(items)
+    yield from _on_threads(function, rest, QUICK_SECONDS)
+    delay = 0.0  # how far the latest items have fallen behind a quick pace
+    for item in rest:
+        start = time.perf_counter()
+        result = function(item)
+        delay = max(delay + time.perf_counter() - start - QUICK_SECONDS, 0)
+        yield result
+        if delay > CHUNK_SECONDS:
+            yield from ordered_map(function, rest)
+
+
+def _on_threads(function: Callable[[T], R], rest: Iterator[T], least_seconds: float) -> Iterator[R]:
+    """It leaves the other items in ``rest`` once they take under so much CPU time each."""
+    workers, chunk_size, is_worth_it = core_count(), 1, True
+    first_items = list(islice(rest, 2 * workers))
+    fills_cores, rest = len(first_items) == 2 * workers, chain(iter(first_items), rest)
+    del first_items  # so that each is freed once it is done
+
+    def start_worker() -> None:
+        _this_thread.is_one_of_many = fills_cores
+
+    pending: deque[Future[tuple[list[R], list[T], float, float]]] = deque()
+    pool = ThreadPoolExecutor(workers, initializer=start_worker)
     try:
         while True:
-            while len(pending) < 3 * workers and (chunk := list(islice(rest, chunk_size))):
-                pending.append(pool.submit(run, chunk))
+            wanted = 3 * workers if is_worth_it else 0
+            while len(pending) < wanted and (chunk := list(islice(rest, chunk_size))):
+                pending.append(pool.submit(_run_chunk, function, chunk))
             if not pending:
                 return
-            results, left, seconds = pending.popleft().result()
+            results, left, seconds, cpu_seconds = pending.popleft().result()
             items_per_second = len(results) / (seconds + 1e-9)
             chunk_size = min(int(CHUNK_SECONDS * items_per_second) + 1, LARGEST_CHUNK)
+            is_worth_it = cpu_seconds >= least_seconds * len(results)
             yield from results
             if left:
                 yield from ordered_map(function, left)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _run_chunk(function: Callable[[T], R], chunk: list[T]) -> tuple[list[R], list[T], float, float]:
+    """The results, the items left because they have turned large, the time and the CPU time."""
+    start, cpu_start, results = time.perf_counter(), time.thread_time(), []
+    for item in chunk:
+        results.append(function(item))
+        if time.perf_counter() - start > 10 * CHUNK_SECONDS:
+            break
+    seconds, cpu_seconds = time.perf_counter() - start, time.thread_time() - cpu_start
+    return results, chunk[len(results) :], seconds, cpu_seconds
 
 
 def batches(

@@ -28,6 +28,7 @@ REGISTRY = {
     "resize": "networks.resize.ResizeNetwork",
     "frame-check": "heads.frame_check.FrameCheck",
     "kernel-ridge": "heads.kernel_ridge.KernelRidge",
+    "linear": "heads.linear.LinearHead",
     "memory-bank": "heads.memory_bank.MemoryBank",
     "multiple-instance": "heads.multiple_instance.MultipleInstanceHead",
     "patch-aggregation": "heads.aggregation.PatchAggregation",

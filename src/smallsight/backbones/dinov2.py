@@ -1,7 +1,8 @@
 """A frozen DINOv2's patch tokens, as a backbone. It runs on ONNX Runtime, without torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from smallsight.backbones import views
 from smallsight.backbones.base import Backbone, FeatureGrid, brightness
 from smallsight.backbones.dinov2_graph import PATCH, patch_tokens
 from smallsight.graph.builder import Graph
-from smallsight.graph.runtime import computed_once, in_chunks, open_session
+from smallsight.graph.runtime import in_chunks, lazy_session
 from smallsight.parts import Tensors
+from smallsight.patches.evidence import LARGEST_SHARE
 from smallsight.patches.geometry import Lattice, Scatter
 from smallsight.pixels import Array, resize, to_planes
 
@@ -19,9 +21,10 @@ BLOCKS = (6, 12)  # whose tokens are used: the first sees texture, and the secon
 TOKEN_LENGTH = 180
 """Each block's token is scaled to this length and rounded, so that a byte holds each feature."""
 TOKENS_AT_ONCE = 4096  # bounds the memory for the transformer's inner layers
-WIDE_BOX_FROM = 250  # tokens; from so many, a box of 5 x 5 is at most a tenth of the image
-CROP_TOKENS = (2, 4, 8, 16)  # along a side of the patches that are scored alone
+BOX_TOKENS = (3, 5)  # along a side of an evidence box: at the least, and at the most
+CROP_TOKENS = (2, 4, 8, 12)  # along a side of the patches that are scored alone
 CROP_REGION = 20  # tokens along a side of the region that those cover; time grows with its square
+SAMPLED_SIDE = 16  # tokens; a size has as many sampled crops as fit along this side
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,24 +75,41 @@ class DinoBackbone(Backbone):
     ) -> Iterator[tuple[Lattice, FeatureGrid] | None]:
         """Each crop is cut out first, and then resized to the scale of the cell that it is near."""
         planes, (left, top, right, bottom) = to_planes(image, self.channels), around
-        token_side = np.sqrt((right - left) * (bottom - top))
-        for tokens in CROP_TOKENS:
-            size = max(round(tokens * token_side), tokens // 2)
+        reach = round(CROP_REGION * _side_of(around))
+        for tokens, size in _crop_sizes(around):
             if size >= max(image.shape[:2]):
                 yield None
                 continue
-            reach = round(CROP_REGION * token_side)
             rows = _crop_spans((top + bottom) / 2, size, reach, image.shape[0])
             columns = _crop_spans((left + right) / 2, size, reach, image.shape[1])
-            extents = (np.ptp(spans[0]) for spans in (rows, columns))
-            shape = [PATCH * max(round(tokens * extent / size), 1) for extent in extents]
-            crops = [
-                np.atleast_3d(resize(np.ascontiguousarray(planes[a:b, c:d]), *shape))
-                for a, b in rows
-                for c, d in columns
-            ]
-            batch = np.ascontiguousarray(np.stack(crops).transpose(0, 3, 1, 2))
-            yield Lattice(size, rows, columns), FeatureGrid(self._run(batch))
+            features = self._run_crops(planes, product(rows, columns), tokens / size)
+            yield Lattice(size, rows, columns), FeatureGrid(features)
+
+    def sample_crops(
+        self, image: Array, around: Array, random: np.random.Generator
+    ) -> Iterator[Array]:
+        """Yield, for each size that fits, the tokens of a few crops: shape (tokens, features).
+
+        Every second crop, from the first, holds the cell ``around``. The others lie anywhere.
+        """
+        planes, shape = to_planes(image, self.channels), np.array(image.shape[:2])
+        cell_centre = (around[[1, 0]] + around[[3, 2]]) / 2
+        for tokens, size in _crop_sizes(around):
+            if size >= shape.max():
+                continue
+            count, extents = SAMPLED_SIDE // tokens, np.minimum(size, shape)
+            centres = cell_centre + random.uniform(-size / 4, size / 4, (count, 2))
+            centres[1::2] = random.uniform(0, shape, (count // 2, 2))
+            starts = np.rint(centres - extents / 2).clip(0, shape - extents).astype(int)
+            spans = np.stack([starts, starts + extents], axis=2)
+            yield np.concatenate(list(self._run_crops(planes, spans, tokens / size)))
+
+    def _run_crops(self, planes: Array, spans: Iterable[Any], tokens_a_pixel: float) -> Array:
+        """Shape (crops, tokens, features), from each crop's span of rows and span of columns."""
+        crops = [planes[top:bottom, left:right] for (top, bottom), (left, right) in spans]
+        shape = [PATCH * max(round(side * tokens_a_pixel), 1) for side in crops[0].shape[:2]]
+        resized = [np.atleast_3d(resize(np.ascontiguousarray(crop), *shape)) for crop in crops]
+        return self._run(np.ascontiguousarray(np.stack(resized).transpose(0, 3, 1, 2)))
 
     def _views(self, graph: Graph, planes: Any) -> list[views.View]:
         overview = views.overview(graph, planes, self.least_zoom, self.most_zoom)
@@ -105,21 +125,21 @@ class DinoBackbone(Backbone):
         at_once = max(TOKENS_AT_ONCE * PATCH**2 // (images.shape[2] * images.shape[3]), 1)
         return in_chunks(lambda x: self._token_session.run(None, {"images": x})[0], images, at_once)
 
-    @computed_once
-    def _view_session(self) -> Any:
+    @lazy_session
+    def _view_session(self) -> bytes:
         graph = Graph()
         planes = graph.input("planes", [1, self.channels, "height", "width"])
         for number, view in enumerate(self._views(graph, planes)):
             for name, value in view._asdict().items():
                 graph.output(f"{name}{number}", value)
-        return open_session(graph.serialize())
+        return graph.serialize()
 
-    @computed_once
-    def _token_session(self) -> Any:
+    @lazy_session
+    def _token_session(self) -> bytes:
         graph = Graph()
         images = graph.input("images", ["count", self.channels, "height", "width"])
         graph.output("tokens", self._tokens(graph, images))
-        return open_session(graph.serialize())
+        return graph.serialize()
 
 
 def _grid(seen: Sequence[views.View], tokens: Sequence[Array], planes_shape: Array) -> FeatureGrid:
@@ -127,8 +147,19 @@ def _grid(seen: Sequence[views.View], tokens: Sequence[Array], planes_shape: Arr
     cells = np.concatenate([each.reshape(1, -1, each.shape[-1]) for each in tokens], axis=1)
     centres = np.concatenate([view.centres for view in seen])
     sides = np.concatenate([view.sides for view in seen])
-    reach = np.where(seen[0].centres.shape[0] >= WIDE_BOX_FROM, np.float32(5), np.float32(3))
+    overview_tokens = (seen[0].sides[:, 0] > 0).astype(np.float32).sum()
+    reach = np.clip(np.floor(np.sqrt(overview_tokens * np.float32(LARGEST_SHARE))), *BOX_TOKENS)
     return FeatureGrid(cells, Scatter(centres, sides, reach, planes_shape[[3, 2]].astype("f4")))
+
+
+def _side_of(cell: Array) -> float:
+    """The side of a square with the area of this left, top, right and bottom."""
+    return float(np.sqrt((cell[2:] - cell[:2]).prod()))
+
+
+def _crop_sizes(cell: Array) -> list[tuple[int, int]]:
+    """The side of each size of crop near a cell, in tokens and in pixels."""
+    return [(tokens, max(round(tokens * _side_of(cell)), tokens // 2)) for tokens in CROP_TOKENS]
 
 
 def _crop_spans(centre: float, size: int, reach: int, length: int) -> Array:

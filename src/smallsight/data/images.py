@@ -9,7 +9,7 @@ import numpy as np
 from smallsight.data.decoders import decode
 from smallsight.errors import ImageError, InputError
 from smallsight.outputs import PathLike
-from smallsight.parallel import ordered_map
+from smallsight.parallel import adaptive_map
 from smallsight.pixels import Array, as_image
 from smallsight.progress import track
 
@@ -117,7 +117,7 @@ def map_sources(
         except ImageError as error:
             return ImageError(str(error))  # without the traceback, which holds the pixels
 
-    results = ordered_map(attempt, range(len(sources)))
+    results = adaptive_map(attempt, range(len(sources)))
     for index, result in enumerate(track(results, description, len(sources))):
         if not isinstance(result, ImageError):
             yield index, result

@@ -50,12 +50,22 @@ class Overlap:
 
     def warning(self, rest: Array) -> str:
         """Say what overlaps. ``rest`` says which of the other test images the model got right."""
-        kinds = {
-            "are identical to training images": self.identical,
-            "share a group with training images": self.same_group,
-            "look like copies or repeated shots of training images": self.alike,
-        }
-        counts = ", ".join(f"{mask.sum():,} {kind}" for kind, mask in kinds.items() if mask.any())
+        kinds = [
+            (self.identical, "is identical to", "are identical to"),
+            (self.same_group, "shares a group with", "share a group with"),
+            (
+                self.alike,
+                "looks like a copy or repeated shot of",
+                "look like copies or repeated shots of",
+            ),
+        ]
+        counts = ", ".join(
+            f"1 {one} a training image"
+            if mask.sum() == 1
+            else f"{mask.sum():,} {many} training images"
+            for mask, one, many in kinds
+            if mask.any()
+        )
         remedy = f" On the other {len(rest):,}, accuracy is {rest.mean():.1%}." if len(rest) else ""
         return (
             "The test data overlaps the training data, so the score may be too high: "

@@ -14,15 +14,12 @@ from smallsight.heads.pooling import located, mean_of_best
 from smallsight.parts import rounded
 from smallsight.pixels import Array
 
-ENTRIES, COMPONENTS = 4096, 48  # the time to score an image grows with their product
+COMPONENTS = 48  # the time to score an image grows with these, times the entries
 SPREAD = 0.125  # the share of the entries that is chosen to cover rare looks
-WHITENING = 0.2
-"""Each component is divided by its variance to this power. At 0 a few broad differences between
-good parts dominate, and at 0.5 noise does."""
 LOCAL_PRIOR = 6
 """The distance that is usual near an entry is discounted, since rough regions of good parts lie far
 from any entry and smooth ones near. This is how many cells it takes to half trust that figure."""
-BEST_CELLS = 5
+BEST_CELLS = 4  # more suits wide defects, and fewer small ones
 MOST_CANDIDATES = 20_000  # for the axes and the coreset, whose time grows with them
 TURNS = 8  # in which objects are left out of the bank, to measure what is usual
 
@@ -38,9 +35,9 @@ class MemoryBank(Head):
     ----------
     weights
         Shape (sections,): of each section's score. The other arrays have this first axis too.
-    mean, axes, gain
-        Shapes (features,), (features, components) and (components,). Distances are measured along
-        these axes, and all that the axes leave out of a cell counts as distance too.
+    mean, axes
+        Shapes (features,) and (features, components). Distances are measured along these axes,
+        and all that the axes leave out of a cell counts as distance too.
     entries
         Shape (entries, components).
     usual
@@ -50,7 +47,6 @@ class MemoryBank(Head):
     weights: Array
     mean: Array
     axes: Array
-    gain: Array
     entries: Array
     usual: Array
 
@@ -59,7 +55,7 @@ class MemoryBank(Head):
         sections = values.reshape(-1, *self.mean.shape)
         cells: Any = 0
         for section, weight in enumerate(self.weights):
-            space = self.mean[section], self.axes[section], self.gain[section]
+            space = self.mean[section], self.axes[section]
             points, left_out = _components(sections[:, section], *space)
             indices, distances = nearest(points, self.entries[section])
             excess = _log(distances + left_out) - look_up(self.usual[section], indices)
@@ -69,9 +65,12 @@ class MemoryBank(Head):
 
 
 def fit_memory_bank(
-    cells: Array, groups: Array, weights: Sequence[float], seed: int, size: int = ENTRIES
+    cells: Array, groups: Array, weights: Sequence[float], seed: int, size: int
 ) -> MemoryBank:
-    """From a sample of cells, (cells, features), and the object that each is from."""
+    """From a sample of cells, (cells, features), and the object that each is from.
+
+    The bank has at most ``size`` entries.
+    """
     random = np.random.default_rng(seed)
     sections = np.split(cells, len(weights), axis=1)
     fitted = [_fit_section(section, groups, size, random) for section in sections]
@@ -82,12 +81,11 @@ def _fit_section(
     cells: Array, groups: Array, size: int, random: np.random.Generator
 ) -> tuple[Array, ...]:
     candidates = random.permutation(len(cells))[:MOST_CANDIDATES]
-    mean, axes, variances = principal_axes(cells[candidates].astype(np.float32), COMPONENTS)
-    gain = (variances / variances[-1]) ** -WHITENING
-    points, left_out = _components(cells, mean, axes, gain)
+    mean, axes, _ = principal_axes(cells[candidates].astype(np.float32), COMPONENTS)
+    points, left_out = _components(cells, mean, axes)
     chosen = candidates[coreset(points[candidates], size, SPREAD, random)]
     entries = rounded(points[chosen])
-    return mean, axes, gain, entries, _usual(points, left_out, groups, entries, groups[chosen])
+    return mean, axes, entries, _usual(points, left_out, groups, entries, groups[chosen])
 
 
 def _usual(points: Array, left_out: Array, groups: Array, entries: Array, owners: Array) -> Array:
@@ -105,12 +103,12 @@ def _usual(points: Array, left_out: Array, groups: Array, entries: Array, owners
     return (overall + totals / (counts + LOCAL_PRIOR)).astype(np.float32)
 
 
-def _components(cells: Array, mean: Array, axes: Array, gain: Array) -> tuple[Array, Array]:
-    """The scaled components of cells, and the squared length of what those leave out."""
+def _components(cells: Array, mean: Array, axes: Array) -> tuple[Array, Array]:
+    """The principal components of cells, and the squared length of what those leave out."""
     centred = cells - mean
     components = centred @ axes
     left_out = (centred * centred).sum(axis=1) - (components * components).sum(axis=1)
-    return components * gain, np.maximum(left_out, 0)
+    return components, np.maximum(left_out, 0)
 
 
 def _log(squared_distances: Array) -> Array:

@@ -12,6 +12,7 @@ from smallsight.learners.selection import Selection
 from smallsight.model.branch import BatchScores, Branch
 from smallsight.model.calibration import fit_calibration
 from smallsight.model.decision import Decision, Scores
+from smallsight.model.patch_scores import CropScorer
 from smallsight.model.thresholds import Target
 from smallsight.pixels import Array
 
@@ -49,7 +50,9 @@ class Fit:
     calibrate
         How the heads' scores are weighed.
     false_scores
-        For a model with patches, a function from the decision to the expected false scores.
+        For a model with patches, the expected false scores.
+    crop_scorer
+        For a backbone that sees context, what scores its patches.
     selection
         Why this model, where there was a choice.
     clean_up
@@ -61,7 +64,8 @@ class Fit:
     held: Array
     scores: BatchScores
     calibrate: Calibrate = calibrate_heads
-    false_scores: Callable[[Decision], Array] | None = None
+    false_scores: Array | None = None
+    crop_scorer: CropScorer | None = None
     selection: Selection | None = None
     clean_up: Callable[[], None] = lambda: None
 

@@ -21,6 +21,7 @@ from smallsight.heads.frame_check import BLUE_LEVEL, INDEX, RED_LEVEL
 from smallsight.learners.labels import number_classes
 from smallsight.learners.options import Options
 from smallsight.model.preprocessing import ImagePreprocessing
+from smallsight.parallel import ordered_map
 from smallsight.pixels import Array
 
 R = TypeVar("R")
@@ -100,6 +101,11 @@ class Examples:
             return function(self.preprocessing(image, is_file))
 
         return (result for _, result in map_pixels(apply, self.sources, description))
+
+    def map_numbered(self, function: Callable[[Array, int], R], description: str) -> Iterator[R]:
+        """The same, for a function that also takes each image's index."""
+        numbered = enumerate(self.map(np.asarray, description))
+        return ordered_map(lambda pair: function(pair[1], pair[0]), numbered)
 
     def cache(self, function: Callable[[Array], Array] = np.asarray) -> ArrayCache:
         """The same results, kept for a training that goes over them many times."""

@@ -16,6 +16,7 @@ from smallsight.learners.examples import Examples
 from smallsight.learners.frame_limits import FrameFit, fit_frames
 from smallsight.learners.options import Options
 from smallsight.model.branch import BatchScores, Branch
+from smallsight.model.calibration import log_loss
 from smallsight.model.decision import Decision, Limit, Scores
 from smallsight.model.model import Frame, Model
 from smallsight.model.prediction import Prediction
@@ -36,6 +37,14 @@ class Trained:
     fit: Fit
     frames: FrameFit
     options: Options
+
+    @property
+    def validation_loss(self) -> float | None:
+        """The cross-entropy on the training images that were held out, if any were."""
+        if not self.fit.held.any():
+            return None
+        targets = np.eye(len(self.examples.classes))[self.examples.labels[self.fit.held]]
+        return log_loss(self.model.decision.logits(self.fit.scores.images), targets)
 
     def out_of_fold(self, heat_maps: bool = False) -> list[Prediction]:
         """A record of every example, for a learner that cross-validates.
@@ -72,7 +81,6 @@ def fit_model(learner: Learner, examples: Examples, options: Options, started: f
     frames = fit_frames(examples, options.seed)
     scores = _held_out_scores(fit, frames).images
     decision, held_out = _decide(fit, scores, examples.take(fit.held), frames.limits(), target)
-    false_scores = fit.false_scores and fit.false_scores(replace(decision, limits=()))
     history = {
         "training_seconds": round(time.perf_counter() - started, 1),
         "trained_on": date.today().isoformat(),
@@ -84,9 +92,10 @@ def fit_model(learner: Learner, examples: Examples, options: Options, started: f
         examples.preprocessing,
         _with_frame_check(fit.branches, frames, examples.grey),
         decision,
-        false_scores,
+        fit.false_scores,
         held_out,
         history,
+        fit.crop_scorer,
     )
     return Trained(model, examples, fit, frames, options)
 
@@ -105,7 +114,7 @@ def _decide(
     if examples.normal is None or not len(examples):
         return decision, None
     odds = decision.defect_odds(decision.logits(scores))
-    odds = np.where(decision.failed_limit(scores, np.zeros(len(odds), int)), UNKNOWN_ODDS, odds)
+    odds = np.where(decision.failed_limit(scores), UNKNOWN_ODDS, odds)
     kept = slice(None, None, len(examples) // MOST_HELD_OUT + 1)
     columns = odds.astype(np.float32), examples.is_defective, examples.groups.astype(np.int32)
     held_out = HeldOutScores(*(column[kept] for column in columns))

@@ -11,7 +11,7 @@ from smallsight.pixels import Array
 
 MEMORY, NOVELTY = "memory", "novelty"
 EQUAL_SAY = 2.0  # the prior that draws the classifying heads' weights together
-MEMORY_WEIGHTS = ((5, 60), (1.5, 0.4))
+MEMORY_WEIGHTS = ((5, 20, 60), (2.5, 1.5, 0.4))
 """The memory's weight against the classifying heads, by the number of distinct defects. Labelled
 defects would ask for less, but only the memory finds the kinds that have no label yet."""
 GOOD_QUANTILE, ODDS_A_SPREAD = 0.95, 2.0

@@ -10,6 +10,7 @@ import numpy as np
 
 from smallsight.data.cache import ArrayCache
 from smallsight.heads.multiple_instance import BEST_CELLS, MultipleInstanceHead
+from smallsight.parts import rounded
 from smallsight.pixels import Array
 from smallsight.probability import softmax
 from smallsight.progress import track
@@ -81,7 +82,8 @@ def fit_multiple_instance(
         found = gradients(head, inputs, targets[labels[drawn]], is_shown, needs_evidence)
         optimizer.step(found, RATE * min(step / WARM_UP, 1) * (1 - step / (steps + 1)))
 
-    hidden_weights = head.hidden_weights * gain[:, None]  # so that it takes the cells as they are
+    # The scaling moves into the first layer, so that the head takes the cells as they are.
+    hidden_weights = rounded(head.hidden_weights * gain[:, None])
     hidden_offsets = head.hidden_offsets - (centre @ hidden_weights)[:, None]
     return MultipleInstanceHead(hidden_weights, hidden_offsets, head.weights, head.offsets)
 

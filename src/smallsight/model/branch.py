@@ -1,6 +1,6 @@
 """A backbone and the heads that read its features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,15 +66,18 @@ class Branch:
             return BatchScores.concatenate(prepared)
         return self._run(prepared, every_size)
 
-    def apply_heads(self, grids: Sequence[FeatureGrid], count: int = 1) -> BatchScores:
-        """The heads' scores for the grids of ``count`` images. This can be traced."""
-        scores = {name: head.score(grids) for name, head in self.heads.items()}
-        cells: Cells = {name: each.cells for name, each in scores.items() if each.cells}
-        return BatchScores({name: each.images for name, each in scores.items()}, [cells] * count)
-
     def _run(self, prepared: Sequence[Array], every_size: bool) -> BatchScores:
         batches = [
-            self.apply_heads(grids, len(grids[-1].values) if grids[-1].geometry is None else 1)
+            apply_heads(self.heads, grids, 1 if grids[-1].geometry else len(grids[-1].values))
             for grids in self.backbone.extract(prepared, every_size)
         ]
         return BatchScores.concatenate(batches)
+
+
+def apply_heads(
+    heads: Mapping[str, Head], grids: Sequence[FeatureGrid], count: int = 1
+) -> BatchScores:
+    """The heads' scores for the grids of ``count`` images. This can be traced."""
+    scores = {name: head.score(grids) for name, head in heads.items()}
+    cells: Cells = {name: each.cells for name, each in scores.items() if each.cells}
+    return BatchScores({name: each.images for name, each in scores.items()}, [cells] * count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -152,7 +152,7 @@ class Decision:
     def decide(self, scores: Scores) -> Verdicts:
         logits = self.logits(scores)
         index = self._kinds(logits).argmax(axis=-1)
-        reason = self.failed_limit(scores, index * 0)
+        reason = index * 0 + self.failed_limit(scores)
         if self.normal is None:
             return Verdicts(logits, softmax(logits), index, index >= 0, reason)
         odds = self.defect_odds(logits)
@@ -166,8 +166,9 @@ class Decision:
         index = np.where(is_flagged | is_unknown, index, self.normal)
         return Verdicts(logits, probabilities, index, is_flagged, reason)
 
-    def failed_limit(self, scores: Scores, reason: Array) -> Array:
-        """Each image's index into ``reasons``. ``reason`` is zeros of shape (images,)."""
+    def failed_limit(self, scores: Scores) -> Any:
+        """Each image's index into ``reasons``, or a plain 0 where there are no limits."""
+        reason: Any = 0
         for number, limit in reversed(list(enumerate(self.limits, 2))):
             reason = np.where(scores[limit.head][..., limit.column] > limit.most, number, reason)
         return reason

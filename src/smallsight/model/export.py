@@ -13,7 +13,7 @@ from smallsight.data.labels import UNKNOWN
 from smallsight.errors import InputError
 from smallsight.graph.builder import Graph
 from smallsight.model import localizing
-from smallsight.model.branch import BatchScores, Branch
+from smallsight.model.branch import BatchScores, Branch, apply_heads
 from smallsight.model.model import Model
 from smallsight.text import printable
 
@@ -60,7 +60,7 @@ def _scores(branch: Branch, graph: Graph, planes: Any) -> BatchScores:
             f"a model of {branch.backbone.describe()} is for study, and is not exported; "
             "train without --recipe paper or --scorer resize"
         )
-    return branch.apply_heads(branch.backbone.to_onnx(graph, planes))
+    return apply_heads(branch.heads, branch.backbone.to_onnx(graph, planes))
 
 
 def _strings(texts: list[str]) -> Any:

@@ -56,6 +56,9 @@ def contents_of(model: "Model") -> tuple[Header, Tensors]:
         "decision": asdict(model.decision),
         "history": model.history,
     }
+    if (scorer := model.crop_scorer) is not None:
+        heads = {name: store(f"crop_heads.{name}", head) for name, head in scorer.heads.items()}
+        header["crop_scorer"] = {"heads": heads, "decision": asdict(scorer.decision)}
     return header, tensors
 
 

@@ -13,6 +13,7 @@ from smallsight.model.decision import Decision, Limit
 from smallsight.model.file import Header, read_file
 from smallsight.model.migration import from_format_1
 from smallsight.model.model import Model
+from smallsight.model.patch_scores import CropScorer
 from smallsight.model.preprocessing import ImagePreprocessing
 from smallsight.model.thresholds import HeldOutScores
 from smallsight.outputs import PathLike
@@ -78,9 +79,11 @@ def _assemble(header: Header, tensors: Tensors, network: Any) -> Model:
         )
         for number, branch in enumerate(header["branches"])
     )
-    limits = tuple(Limit(**limit) for limit in header["decision"]["limits"])
-    decision = Decision(**header["decision"] | {"limits": limits})
-    classes = np.array(header["classes"])
+    crop_scorer = None
+    if stored := header.get("crop_scorer"):
+        heads = {name: restore(f"crop_heads.{name}", x) for name, x in stored["heads"].items()}
+        crop_scorer = CropScorer(heads, _decision(stored["decision"]))
+    decision, classes = _decision(header["decision"]), np.array(header["classes"])
     if classes.ndim != 1 or not 2 <= len(set(classes.tolist())) == len(decision.offsets):
         raise ValueError("the classes are not a list of different names")
     held_out = under_prefix("held_out", tensors)
@@ -93,7 +96,13 @@ def _assemble(header: Header, tensors: Tensors, network: Any) -> Model:
         tensors.get("false_scores"),
         HeldOutScores(**held_out) if held_out else None,
         header["history"],
+        crop_scorer,
     )
+
+
+def _decision(stored: Header) -> Decision:
+    limits: Any = tuple(Limit(**limit) for limit in stored["limits"])
+    return Decision(**stored | {"limits": limits})
 
 
 def _region(header: Header, tensors: Tensors) -> Region | None:

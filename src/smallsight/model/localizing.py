@@ -84,10 +84,11 @@ def separate_defects(
         if len(found) == MOST_DEFECTS or (found and remaining[peak] < least):
             break
         is_high = raster >= min(usual + EXTENT * (raster[peak] - usual), raster[peak])
-        _, components, boxes, _ = cv2.connectedComponentsWithStats(is_high.astype(np.uint8))
-        region = components == components[peak]
+        flooded = is_high.astype(np.uint8)
+        start = int(peak[1]), int(peak[0])
+        *_, (left, top, width, height) = cv2.floodFill(flooded, None, start, [2], flags=8)
+        region = flooded == 2
         if not (region & taken).any():  # otherwise it is the fringe of an earlier one
-            left, top, width, height = boxes[components[peak], :4]
             corners = np.array([left - 1, top - 1, left + width + 1, top + height + 1]) * scale
             box = np.rint(corners).clip(0, np.tile(shape[::-1], 2)).astype(int)
             found.append((box, softmax(logits[owners[peak]])))

@@ -19,7 +19,7 @@ from smallsight.errors import InputError
 from smallsight.model import file, localizing
 from smallsight.model.branch import BatchScores, Branch, Cells
 from smallsight.model.decision import Decision, Scores, Verdicts
-from smallsight.model.patch_scores import Pyramid, patch_pyramid
+from smallsight.model.patch_scores import CropScorer, Pyramid, pyramid_of_cells
 from smallsight.model.prediction import Defect, Prediction
 from smallsight.model.preprocessing import ImagePreprocessing
 from smallsight.model.thresholds import HeldOutScores
@@ -66,6 +66,8 @@ class Model:
         The scores from which another threshold can be set, for a model with a normal class.
     history
         How it came about: ``training_seconds``, and where known ``trained_on`` and ``version``.
+    crop_scorer
+        What scores the patches, where the first backbone's own features depend on their context.
 
     Examples
     --------
@@ -82,6 +84,7 @@ class Model:
     false_scores: Array | None = None
     held_out: HeldOutScores | None = None
     history: dict[str, Any] = field(default_factory=dict)
+    crop_scorer: CropScorer | None = None
 
     def __repr__(self) -> str:
         return f"Model({self.describe()}; classes {self.classes_.tolist()})"
@@ -128,8 +131,10 @@ class Model:
                 "train one with --method patch, or PatchClassifier"
             )
         is_file = isinstance(image, str | os.PathLike)
-        prepared = measure(image, partial(self.prepare, is_file=is_file, keep_pixels=True))
-        pyramid = self.pyramid(prepared, self.score([prepared]))
+        # The other branches have a say only where the whole image is the largest patch.
+        model = self if self.crop_scorer else replace(self, branches=self.branches[:1])
+        prepared = measure(image, partial(model.prepare, is_file=is_file, keep_pixels=True))
+        pyramid = model.pyramid(prepared, model.score([prepared]))
         return {level.size: level.scores for level in pyramid.levels}
 
     def save(self, path: PathLike) -> None:
@@ -229,8 +234,10 @@ class Model:
         assert self.false_scores is not None
         assert prepared.pixels is not None
         corner = self.preprocessing.corner(*prepared.frame.shape)
-        parts = self.branches[0], self.decision, self.false_scores
-        return patch_pyramid(*parts, prepared.pixels, scores).shifted(*corner)
+        if self.crop_scorer is None:
+            return pyramid_of_cells(self.branches[0], self.false_scores, scores).shifted(*corner)
+        parts = self.branches[0].backbone, self.decision, self.false_scores
+        return self.crop_scorer.pyramid(*parts, prepared.pixels, scores).shifted(*corner)
 
     def _decide(self, scores: BatchScores) -> Verdicts:
         """In double precision, which keeps the order of probabilities near 1."""

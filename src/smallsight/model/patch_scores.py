@@ -10,8 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from smallsight.backbones.base import SeesContext
-from smallsight.model.branch import BatchScores, Branch
+from smallsight.backbones.base import Backbone, SeesContext
+from smallsight.heads.base import Head
+from smallsight.model.branch import BatchScores, Branch, apply_heads
 from smallsight.model.decision import Decision
 from smallsight.model.localizing import cell_logits
 from smallsight.patches.geometry import Lattice
@@ -42,63 +43,74 @@ class Pyramid:
         return replace(self, levels=[level.shifted(left, top) for level in self.levels])
 
 
-def patch_pyramid(
-    branch: Branch, decision: Decision, false_scores: Array, pixels: Array, scores: BatchScores
-) -> Pyramid:
-    """The pyramid of one preprocessed image, given the scores that decided it."""
-    if isinstance(branch.backbone, SeesContext):
-        return _from_crops(branch, decision, false_scores, pixels, scores)
+def pyramid_of_cells(branch: Branch, false_scores: Array, scores: BatchScores) -> Pyramid:
+    """The pyramid of one image, for a backbone whose cells each see one patch and no more."""
     ((name, grids),) = scores.cells[0].items()
     levels = [_level(grid.geometry, grid.values) for grid in grids]  # type: ignore[arg-type]
     return Pyramid(levels, false_scores, vars(branch.heads[name])["aggregation"])
 
 
-def crop_levels(
-    branch: Branch, decision: Decision, pixels: Array, scores: BatchScores
-) -> Iterator[Level | None]:
-    """Yield each size's logits for the crops near the image's most suspect cell, each run alone.
+@dataclass(frozen=True)
+class CropScorer:
+    """Heads for the features of crops that are run alone, and how their scores are weighed."""
 
-    A size that does not fit in the image gives None.
+    heads: dict[str, Head]
+    decision: Decision
+
+    def levels(self, backbone: Backbone, pixels: Array, around: Array) -> Iterator[Level | None]:
+        """Yield each size's logits for the crops near a cell, or None if it does not fit."""
+        assert isinstance(backbone, SeesContext)
+        normal = self.decision.normal
+        for crops in backbone.crop_features(pixels, around):
+            if crops is None:
+                yield None
+                continue
+            lattice, grid = crops
+            logits = self.decision.logits(apply_heads(self.heads, [grid]).images)
+            logits = logits - (0 if normal is None else logits[:, [normal]])
+            yield _level(lattice, logits.reshape(len(lattice.rows), len(lattice.columns), -1))
+
+    def pyramid(
+        self,
+        backbone: Backbone,
+        decision: Decision,
+        false_scores: Array,
+        pixels: Array,
+        scores: BatchScores,
+    ) -> Pyramid:
+        """Crops of several sizes, and then the whole image as the largest patch.
+
+        ``decision`` is the model's own, and ``scores`` are those from which it judged the image.
+        """
+        (height, width), normal = pixels.shape[:2], decision.normal
+        levels, baselines = [], []
+        crops = self.levels(backbone, pixels, most_suspect_cell(decision, scores))
+        for level, baseline in zip(crops, false_scores, strict=True):
+            if level is not None:
+                if normal is not None:  # a defect must beat what crops of good parts reach
+                    level.scores[..., normal] = baseline[normal]
+                levels.append(level)
+                baselines.append(baseline)
+        is_complete = all(
+            (np.ptp(level.rows), np.ptp(level.columns)) == (height, width) for level in levels
+        )
+        (whole,) = decision.against_threshold(decision.logits(scores.images))
+        rows, columns = np.array([[0, height]]), np.array([[0, width]])
+        levels.append(Level(max(height, width), whole[None, None], rows, columns))
+        return Pyramid(levels, np.array([*baselines, whole]), is_complete=is_complete)
+
+
+def most_suspect_cell(decision: Decision, scores: BatchScores) -> Array:
+    """Left, top, right and bottom of the one image's cell with the most evidence.
+
+    That is evidence for any defect or, without a normal class, for the likeliest class.
     """
-    assert isinstance(branch.backbone, SeesContext)
     logits, geometry = cell_logits(decision, scores.images, scores.cells[0])[-1]
-    evidence = logits[:, decision.decide(scores.images).choice[0]]
-    if decision.normal is not None:
+    if decision.normal is None:
+        evidence = logits[:, decision.logits(scores.images).argmax()]
+    else:
         evidence = decision.defect_odds(logits)
-    local_heads = {name: branch.heads[name] for name in scores.cells[0].keys() & decision.heads}
-    # What the other heads make of the whole image must not reach a crop.
-    silent = {name: np.zeros_like(each) for name, each in scores.images.items()}
-    for crops in branch.backbone.crop_features(pixels, geometry.cores()[evidence.argmax()]):
-        if crops is None:
-            yield None
-            continue
-        lattice, grid = crops
-        own = {name: head.score([grid]).images for name, head in local_heads.items()}
-        found = decision.logits(silent | own)
-        found = found - (0 if decision.normal is None else found[:, [decision.normal]])
-        yield _level(lattice, found.reshape(len(lattice.rows), len(lattice.columns), -1))
-
-
-def _from_crops(
-    branch: Branch, decision: Decision, false_scores: Array, pixels: Array, scores: BatchScores
-) -> Pyramid:
-    """Crops of several sizes, and then the whole image as the largest patch."""
-    (height, width), normal = pixels.shape[:2], decision.normal
-    levels, baselines = [], []
-    crops = crop_levels(branch, decision, pixels, scores)
-    for level, baseline in zip(crops, false_scores, strict=True):
-        if level is not None:
-            if normal is not None:  # a defect must beat what crops of good parts reach
-                level.scores[..., normal] = baseline[normal]
-            levels.append(level)
-            baselines.append(baseline)
-    is_complete = all(
-        (np.ptp(level.rows), np.ptp(level.columns)) == (height, width) for level in levels
-    )
-    (whole,) = decision.against_threshold(decision.logits(scores.images))
-    rows, columns = np.array([[0, height]]), np.array([[0, width]])
-    levels.append(Level(max(height, width), whole[None, None], rows, columns))
-    return Pyramid(levels, np.array([*baselines, whole]), is_complete=is_complete)
+    return geometry.cores()[evidence.argmax()]
 
 
 def _level(lattice: Lattice, scores: Array) -> Level:

@@ -12,6 +12,7 @@ from smallsight.backbones.base import FeatureGrid, brightness
 from smallsight.data.preprocessing import Preprocessing
 from smallsight.networks import zoo
 from smallsight.networks.base import TrainableNetwork
+from smallsight.networks.precision import autocast
 from smallsight.networks.tracing import trace
 from smallsight.parts import Settings, Tensors
 from smallsight.patches.pyramid import Level, ScorePyramid
@@ -89,6 +90,11 @@ class WholeImageNetwork(TrainableNetwork):
 
     def dense(self, images: Tensor, sizes: Sequence[int]) -> list[Tensor]:
         return [self.network((images - self.mean) / self.std)[:, None, None]]
+
+    def for_training(self, images: Tensor) -> Iterator[list[Tensor]]:
+        with autocast():
+            (scores,) = self.dense(images, self.sizes)
+        yield [scores.flatten(1, 2).float()]
 
     def scan(self, images: Iterable[Array], sizes: Sequence[int]) -> Iterator[ScorePyramid]:
         (scores,) = self.read(list(images), self.sizes)

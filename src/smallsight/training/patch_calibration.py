@@ -51,5 +51,5 @@ def calibrate_patches(
         held,
         without_cells({"patch": logits[: held.sum()]}, int(held.sum())),
         already_calibrated,
-        lambda _: false_scores.astype(np.float32),
+        false_scores.astype(np.float32),
     )

@@ -121,6 +121,7 @@ def train_and_score(
         result.method += " " + _grouping(run.data, examples)
     result.selection = trained.fit.selection
     result.details["training_images"] = len(trained.examples)
+    result.details["validation_loss"] = trained.validation_loss
     result.warnings += [DOUBT] if examples.has_doubtful_groups else []
     result.warnings += _threshold_warnings(trained)
     return result, trained.fit.clean_up
