@@ -39,6 +39,15 @@ SETS = {
     "50,000": (50_000, 48, 48),
 }
 ONE_PASS, DECODING = ("one pass over the pixels", "image.copy()"), ("decoding", "decode_all()")
+MEASUREMENTS = (
+    "fractal_dimension",
+    "measure_dimension",
+    "lacunarity",
+    "lacunarity_curve",
+    "multifractal_spectrum",
+    "zfrac",
+    "dimension_maps",
+)
 NETWORK = "import timm, torch; net = timm.create_model('resnet18').eval().requires_grad_(False)"
 
 
@@ -59,10 +68,10 @@ def functions(root: Path) -> Iterator[tuple[str, str, str, str, tuple[str, str]]
     """The name, the set, what to do first, the call, and its floor."""
     for name in ("few", "frames"):
         yield "read_image", name, "", "ss.read_image(paths[-1])", ("decoding", "decode(paths[-1:])")
-        for function in ("fractal_dimension", "lacunarity", "zfrac", "dimension_maps"):
+        for function in MEASUREMENTS:
             yield function, name, "", f"ss.{function}(image)", ONE_PASS
         yield "FractalFeatures", name, "", "ss.FractalFeatures().transform(paths)", DECODING
-        for kind in ("fractal", "patch"):
+        for kind in ("fractal", "inspection", "patch"):
             first = f"model = ss.load({str(root / kind)!r})"
             yield f"predict, {kind}", name, first, "model.predict(paths[:60])", DECODING
         yield (
@@ -98,6 +107,7 @@ def functions(root: Path) -> Iterator[tuple[str, str, str, str, tuple[str, str]]
 
 def commands(root: Path) -> Iterator[tuple[str, str, tuple]]:
     fractal, patch, out = root / "fractal", root / "patch", root / "out"
+    inspection = root / "inspection"
     for name in SETS:
         yield "fractal", name, ("fractal", root / name)
         yield "predict, fractal", name, ("predict", fractal, root / name)
@@ -107,8 +117,15 @@ def commands(root: Path) -> Iterator[tuple[str, str, tuple]]:
         yield "evaluate --report, patch", name, ("evaluate", patch, root / name, "--report", out)
         yield "explain --report, patch", name, ("explain", patch, root / name, "--report", out)
         yield "compare", name, ("compare", root / name, fractal, patch)
+        yield "predict", name, ("predict", inspection, root / name)
+        yield "predict --report", name, ("predict", inspection, root / name, "--report", out)
+        yield "evaluate --report", name, ("evaluate", inspection, root / name, "--report", out)
+        yield "explain", name, ("explain", inspection, root / name / "spot")
     few = root / "few"
     yield "train", "few", ("train", few, "-o", out)
+    yield "train", "frames", ("train", root / "frames", "-o", out)
+    yield "threshold", "few", ("threshold", inspection, "--miss-rate=10%", "-o", out)
+    yield "export", "few", ("export", inspection, "-o", out)
     yield "train --method cnn", "few", ("train", few, "-o", out, "--method=cnn", "--epochs=1")
     yield "export, patch", "few", ("export", patch, "-o", out)
     yield "probe --report", "few", ("probe", "resnet18", few, "--report", out)
@@ -140,6 +157,7 @@ def main() -> None:
         for recipe in ("default", "paper") if wanted("survey make 5,000") else ():
             options = "--method=fractal", "--recipe", recipe
             command("train", root / "5,000", "-o", root / recipe, *options)
+        command(*train, root / "inspection")
         command(*train, root / "patch", "--method=patch", "--no-pretrained", "--epochs=2")
         row("Job", "Input", "Time", "Memory", "Floor")
         for job, name, first, code, (what, floor) in functions(root):

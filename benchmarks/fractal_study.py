@@ -4,7 +4,7 @@
 
 DATA holds the folders elpv, magnetic-tile, potato and neu-steel, each with train.csv and test.csv,
 and cifar10star. The parts are table2, table3, table4 and cifar. Finished runs in OUTPUT are kept.
-Without --full, the fine-tuned networks are cut down to what two cores can do in half an hour.
+Without --full, table 3 has ResNet-18 on every set, and InceptionV3 by the paper's recipe on one.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from smallsight.data.layouts import read_test_data
 
 NETWORKS = ("VGG19", "InceptionV3", "ResNet152V2", "DenseNet201")
 SHORT = ("--size", 112, "--epochs", 2)
+EPOCHS, LEAST_GAIN = (5, 10, 20, 40), 0.01  # in the loss on validation images, to go on for
 METRICS = "cka,cca,pearson,spearman,kendall,plain-cka"
 
 
@@ -61,16 +62,17 @@ class Study:
         sets["magnetic-tile-random"] = self._random_split(self.data / "magnetic-tile")
         row("Set", "Model", "Accuracy", "F1", "Training", "An image", "Agrees with ZFrac+NN")
         for name, folder in sets.items():
-            methods = {"zfrac-nn": ("fractal", "--recipe", "paper"), "fractal": ("fractal",)}
-            networks = ("resnet18", "InceptionV3") if name == "potato" else ("resnet18",)
-            for network in NETWORKS if self.full else networks:
-                recipe = ("--recipe", "paper") if self.full else SHORT
-                methods[network] = ("cnn", "--network", network, *recipe)
-            (self.output / name).mkdir(exist_ok=True)
-            files = [self.output / name / f"{model}.safetensors" for model in methods]
-            for file, (model, method) in zip(files, methods.items(), strict=True):
-                sources = (folder / "train.csv", "--test", folder / "test.csv")
-                self.run(f"{name}/{model}", "train", *sources, "-o", file, "--method", *method)
+            methods = {
+                "zfrac-nn": ("fractal", "--recipe", "paper"),
+                "fractal": ("fractal",),
+                "default": ("auto",),
+            }
+            for network in NETWORKS if self.full else ["InceptionV3"] * (name == "potato"):
+                methods[network] = ("cnn", "--network", network, "--recipe", "paper")
+            for model, method in methods.items():
+                self._train(name, folder, model, *method)
+            models = [*methods, self._converged_resnet(name, folder)]
+            files = [self.output / name / f"{model}.safetensors" for model in models]
             result = self.run(name, "compare", folder / "test.csv", *filter(Path.exists, files))
             for each, agreement in zip(result["models"], result["agreement"][0], strict=True):
                 costs = (
@@ -88,14 +90,34 @@ class Study:
             guess = f"{result['majority_accuracy']:.1%}"
             row(name, "averaged; commonest class", f"{result['ensemble']['accuracy']:.1%}; {guess}")
 
+    def _train(self, name: str, folder: Path, model: str, *method: object) -> dict | None:
+        (self.output / name).mkdir(exist_ok=True)
+        sources = (folder / "train.csv", "--test", folder / "test.csv")
+        file = self.output / name / f"{model}.safetensors"
+        return self.run(f"{name}/{model}", "train", *sources, "-o", file, "--method", *method)
+
+    def _converged_resnet(self, name: str, folder: Path) -> str:
+        """Double the epochs until the validation loss stops falling, and name the best model."""
+        losses: dict[str, float] = {}
+        for epochs in EPOCHS:
+            model, best = f"resnet18-{epochs}", min(losses.values(), default=np.inf)
+            result = self._train(name, folder, model, "cnn", "--epochs", epochs)
+            losses[model] = result["validation_loss"]
+            row(name, model, f"validation loss {losses[model]:.3f}")
+            if losses[model] > best - LEAST_GAIN:
+                break
+        return min(losses, key=losses.get)
+
     def table4(self) -> None:
         folder, networks = self.data / "magnetic-tile", NETWORKS if self.full else ("resnet18",)
         methods = ",".join(["zfrac-nn", "fractal", *(f"cnn:{name}" for name in networks)])
-        options = ("--methods", methods, "--counts", "200,400,800", "--no-pretrained")
+        counts = ("--counts", "200,400,800")
+        options = ("--methods", methods, *counts, "--no-pretrained")
         sources = (folder / "train.csv", "--test", folder / "test.csv", "--withhold", "crack")
         result = self.run("table4", "robustness", *sources, *options, *(() if self.full else SHORT))
+        default = self.run("table4-default", "robustness", *sources, "--methods=auto", *counts)
         row("Balanced accuracy, AUROC", *result["counts"])
-        for name, scores in result["scores"].items():
+        for name, scores in (result["scores"] | default["scores"]).items():
             row(name, *(f"{each['balanced_accuracy']:.1%}, {each['auroc']:.2f}" for each in scores))
 
     def cifar(self) -> None:

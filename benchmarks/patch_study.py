@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from timing import command, row
@@ -19,31 +20,26 @@ import smallsight as ss
 from smallsight.data.dataset import Dataset
 from smallsight.data.layouts import read_training_data
 from smallsight.explaining.pyramids import explain_all
-from smallsight.patches.explanation import Criteria
+from smallsight.model.calibration import fit_calibration
+from smallsight.patches.explanation import Criteria, Explanation
 from smallsight.patches.study import Study
 from smallsight.plots.style import chart_style
-from smallsight.probability import softmax
 from smallsight.report.study import accuracy_chart, drop_chart
 
 SHORT = ["--epochs", "5"]
-FEW_SIZES = ["--grey", "--sizes", "10,12,14,16", "--epochs", "8"]
+NEIGHBOURS = [8, 10, 12, 14, 16]  # the sizes around which the maximal drops gather
+AS_THE_PAPER = ["--recipe", "paper", "--scorer", "one-pass", "--separate"]
 LARGE_SIZES = ["--grey", "--sizes", "30,32", "--epochs", "2"]
 RUNS = {
     "grey": ["--grey"],
     "grey-short": ["--grey", *SHORT],
     "colour-short": SHORT,
     "winner-short": ["--grey", "--aggregation", "winner", *SHORT],
-    "shared": FEW_SIZES,
-    "separate": [*FEW_SIZES, "--separate"],
+    "converged": ["--grey", *AS_THE_PAPER, "--sizes", ",".join(map(str, NEIGHBOURS))],
     "one-pass": LARGE_SIZES,
     "resize": [*LARGE_SIZES, "--scorer", "resize"],
 }
-SAMPLED = {
-    "shared": 3,
-    "separate": 3,
-    "one-pass": 20,
-    "resize": 20,
-}  # these use one image in so many
+SAMPLED = {"one-pass": 20, "resize": 20}  # these use one image in so many
 
 
 def sample(data: Dataset, step: int, table: Path) -> Path:
@@ -85,6 +81,10 @@ def print_results(results: dict[str, dict]) -> None:
             },
             **{f"Has an MRP, {r}": m["images_with_one"] / count for r, m in result["mrp"].items()},
             **{f"Median MRP size, {r}": m["median_size"] for r, m in result["mrp"].items()},
+            **{
+                f"MRP is a smallest cMIRC, {r}": m["images_at_smallest_cmirc"] / count
+                for r, m in result["mrp"].items()
+            },
             "cMIRCs an image": cmircs["per_image"],
             "Without shifts": cmircs["per_image_without_shifts"],
             "Their mean drop": cmircs["mean_drop"],
@@ -96,40 +96,65 @@ def print_results(results: dict[str, dict]) -> None:
         row(key, *values)
 
 
-def study_of(model: Path, test: Dataset, sharpness: float = 1) -> Study:
-    """``sharpness`` multiplies all scores: the answers stay, and only the confidence changes."""
+def explanations(model: Path, test: Dataset) -> list[Explanation]:
     found = ss.load(model)
-    patches, *others = found.branches
-    head = patches.heads["patch"]
-    head = replace(head, slopes=head.slopes * sharpness, offsets=head.offsets * sharpness)
-    branches = (replace(patches, heads={"patch": head}), *others)
-    found = replace(found, branches=branches, false_scores=found.false_scores * sharpness)
     labels = np.searchsorted(found.classes_, test.labels).tolist()
-    return Study.of(each for _, each, _ in explain_all(found, test.paths, labels, Criteria()))
+    return [each for _, each, _ in explain_all(found, test.paths, labels, Criteria())]
 
 
-def print_sharpened(model: Path, test: Dataset) -> None:
-    row(
-        "Scores times",
-        "Mean confidence at 12 px",
-        "Mean maximal drop",
-        "Above 0.5",
-        "MRP at the drop",
-        "cMIRC drop",
-    )
-    for sharpness in (1, 2, 4):
-        study = study_of(model, test, sharpness)
+def study_of(
+    found: list[Explanation], q: float = 0.5, sizes: list[int] | None = None, gains: Any = 1
+) -> Study:
+    """The study by another ``q``, at fewer sizes, or with each size's scores multiplied.
+
+    Multiplying changes the confidences, and no answer.
+    """
+    kept = np.searchsorted(found[0].sizes, sizes or found[0].sizes)
+    gains, metadata = np.broadcast_to(np.float32(gains), len(kept)), found[0].metadata
+    metadata = replace(metadata, false_scores=metadata.false_scores[kept] * gains[:, None])
+
+    def changed(each: Explanation) -> Explanation:
+        levels = [each.pyramid[index] for index in kept]
+        scaled = [replace(x, scores=x.scores * gain) for x, gain in zip(levels, gains, strict=True)]
+        return Explanation(scaled, metadata, Criteria(q), each.index)
+
+    return Study.of(map(changed, found))
+
+
+def print_drops(studies: dict[str, Study]) -> None:
+    at_12 = ("Accuracy at 12 px", "Mean confidence there")
+    row("", *at_12, "Mean maximal drop", "Above 0.5", "MRP at the drop", "cMIRC drop")
+    for name, study in studies.items():
         summary, count = study.as_dict(), len(study.labels)
+        at_drop = (each["images_at_maximal_drop"] / count for each in summary["mrp"].values())
         row(
-            sharpness,
-            f"{softmax(study.best_scores[:, study.sizes == 12]).max(axis=-1).mean():.1%}",
+            name,
+            f"{summary['accuracy_by_size']['12']:.1%}",
+            f"{study.probabilities[:, study.sizes == 12].max(axis=-1).mean():.1%}",
             f"{summary['maximal_drop']['mean']:.3f}",
             f"{summary['maximal_drop']['images_above_half'] / count:.1%}",
-            " / ".join(
-                f"{m['images_at_maximal_drop'] / count:.1%}" for m in summary["mrp"].values()
-            ),
+            " / ".join(f"{share:.1%}" for share in at_drop),
             f"{summary['cmircs']['mean_drop']:.3f}",
         )
+    print()
+
+
+def print_by_q(found: list[Explanation]) -> None:
+    row("q", "cMIRCs an image", "Without shifts", "Mean drop", "MRP is a smallest cMIRC")
+    for q in (0.2, 0.3, 0.4, 0.5, 0.6, 0.7):
+        summary = study_of(found, q).as_dict()
+        cmircs = summary["cmircs"]
+        counts = (f"{cmircs[key]:.1f}" for key in ("per_image", "per_image_without_shifts"))
+        shares = (x["images_at_smallest_cmirc"] / len(found) for x in summary["mrp"].values())
+        row(q, *counts, f"{cmircs['mean_drop']:.3f}", " / ".join(f"{x:.1%}" for x in shares))
+    print()
+
+
+def calibrating_gains(study: Study) -> list[float]:
+    """For each size, the factor on its scores that makes its confidences fit these images."""
+    groups = np.arange(len(study.labels))
+    by_size = study.best_scores.transpose(1, 0, 2)
+    return [fit_calibration([scores], study.labels, groups)[0][0] for scores in by_size]
 
 
 def main() -> None:
@@ -143,12 +168,26 @@ def main() -> None:
     if names:
         return
     _, test = read_training_data(data)
-    fifth = test.take(range(0, len(test), 5))
+    fifth, other_fifth = (test.take(range(first, len(test), 5)) for first in (0, 1))
     print()
-    print_sharpened(output / "grey.safetensors", fifth)
+    grey, converged = (
+        explanations(output / f"{name}.safetensors", fifth) for name in ("grey", "converged")
+    )
+    print_by_q(grey)
+    print_drops({f"Scores times {gain}": study_of(grey, gains=gain) for gain in (1, 2, 4)})
+    gains = calibrating_gains(study_of(explanations(output / "converged.safetensors", other_fifth)))
+    print_drops(
+        {
+            "Default, at the same sizes": study_of(grey, sizes=NEIGHBOURS),
+            "Converged": study_of(converged),
+            "Converged, then calibrated": study_of(converged, gains=gains),
+        }
+    )
+    print_by_q(converged)
     pair = {"Category-independent": "grey-short", "Winner-directed": "winner-short"}
     studies = [
-        (title, study_of(output / f"{name}.safetensors", fifth)) for title, name in pair.items()
+        (title, study_of(explanations(output / f"{name}.safetensors", fifth)))
+        for title, name in pair.items()
     ]
     with chart_style():
         drop_chart(studies).savefig(output / "figure-5.svg")

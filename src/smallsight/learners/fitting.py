@@ -25,7 +25,7 @@ from smallsight.model.thresholds import FALSE_REJECT, UNKNOWN_ODDS, HeldOutScore
 FEW_DEFECTS = 30
 """With fewer distinct ones, their share says little about the line, and others are yet to come."""
 DEFAULT_TARGET = Target(FALSE_REJECT, 0.05)
-MOST_HELD_OUT = 100_000  # scores that a model keeps, at 9 bytes each
+MOST_HELD_OUT = 50_000  # scores that a model keeps, at 9 bytes each
 
 
 @dataclass(frozen=True)
