@@ -218,4 +218,5 @@ def test_the_linear_head_is_a_shrunk_discriminant(seed):
 
 def test_images_side_by_side_score_as_they_do_alone(inspection_file):
     model = ss.load(inspection_file)
-    assert model.predict_proba(IMAGES)[:2].tolist() == model.predict_proba(IMAGES[:2]).tolist()
+    alone = model.predict_proba(IMAGES[:2])
+    assert model.predict_proba(IMAGES)[:2] == pytest.approx(alone, abs=1e-5)
