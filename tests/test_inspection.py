@@ -21,6 +21,7 @@ from smallsight.graph.builder import Graph
 from smallsight.graph.runtime import open_session
 from smallsight.heads.linear import SHRINKAGE, fit_discriminant
 from smallsight.heads.multiple_instance import MultipleInstanceHead
+from smallsight.learners import crop_scorer
 from smallsight.learners.multiple_instance import gradients
 from smallsight.patches.pyramid import Box
 
@@ -220,3 +221,16 @@ def test_images_side_by_side_score_as_they_do_alone(inspection_file):
     model = ss.load(inspection_file)
     alone = model.predict_proba(IMAGES[:2])
     assert model.predict_proba(IMAGES)[:2] == pytest.approx(alone, abs=1e-5)
+
+
+def test_images_too_small_for_any_crop():
+    images = [part(seed, (8, 8)) for seed in range(8)]
+    model = ss.AutoClassifier().fit(images, ["good"] * 8, range(8))
+    assert list(model.model_.patch_scores(images[0])) == [8]
+
+
+def test_crops_are_sampled_from_every_fold_though_one_part_has_most_images(monkeypatch):
+    monkeypatch.setattr(crop_scorer, "SAMPLED_IMAGES", 10)
+    images, groups = [part(seed, (16, 16)) for seed in range(84)], [0] * 80 + [1, 2, 3, 4]
+    model = ss.AutoClassifier().fit(images, ["good"] * 84, groups)
+    assert np.isfinite(model.model_.false_scores).all()

@@ -91,11 +91,12 @@ class DinoBackbone(Backbone):
         """Yield, for each size that fits, the tokens of a few crops: shape (tokens, features).
 
         Every second crop, from the first, holds the cell ``around``. The others lie anywhere.
+        The smallest size is cut to the image if need be, so that every image gives something.
         """
         planes, shape = to_planes(image, self.channels), np.array(image.shape[:2])
         cell_centre = (around[[1, 0]] + around[[3, 2]]) / 2
         for tokens, size in _crop_sizes(around):
-            if size >= shape.max():
+            if size >= shape.max() and tokens > CROP_TOKENS[0]:
                 continue
             count, extents = SAMPLED_SIDE // tokens, np.minimum(size, shape)
             centres = cell_centre + random.uniform(-size / 4, size / 4, (count, 2))

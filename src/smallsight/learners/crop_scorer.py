@@ -12,7 +12,7 @@ from smallsight.backbones.dinov2 import CROP_TOKENS, DinoBackbone
 from smallsight.data.cache import ArrayCache
 from smallsight.data.splits import by_turns
 from smallsight.learners.cross_fitting import heads_without
-from smallsight.learners.examples import Examples
+from smallsight.learners.examples import FOLDS, Examples
 from smallsight.learners.fusion import fuse
 from smallsight.learners.token_heads import Supply, fit_token_heads
 from smallsight.learners.tokens import Tokens
@@ -31,8 +31,9 @@ def fit_crop_scorer(
     backbone: DinoBackbone, examples: Examples, scores: BatchScores, seed: int
 ) -> tuple[CropScorer, Array]:
     """The scorer and its expected false scores, given the examples' out-of-fold scores."""
-    chosen, decision = _sample(examples, seed), fuse(scores.images, examples)
-    sample, folds = examples.take(chosen), examples.folds(seed)[chosen]
+    folds, decision = examples.folds(seed), fuse(scores.images, examples)
+    chosen = _sample(examples, folds, seed)
+    sample, folds = examples.take(chosen), folds[chosen]
     suspects = [most_suspect_cell(decision, scores.take([index])) for index in chosen]
 
     def crops_of(image: Array, index: int) -> list[Array]:
@@ -64,9 +65,9 @@ def fit_crop_scorer(
     return scorer, _false_scores(list(shown.map_numbered(best_scores, "Scoring crops")), shown)
 
 
-def _sample(examples: Examples, seed: int) -> Array:
-    """The indices of a few examples. Good parts make up half, if there are enough."""
-    order = by_turns(examples.labels, np.random.default_rng(seed))
+def _sample(examples: Examples, folds: Array, seed: int) -> Array:
+    """The indices of a few examples, of every class and fold. Up to half are good parts."""
+    order = by_turns(examples.labels * FOLDS + folds, np.random.default_rng(seed))
     if examples.normal is None:
         return order[:SAMPLED_IMAGES]
     halves = (order[examples.is_defective[order] == each] for each in (False, True))
