@@ -48,10 +48,9 @@ def coreset(points: Array, count: int, spread: float, random: np.random.Generato
     return chosen
 
 
-def principal_axes(points: Array, count: int) -> tuple[Array, Array, Array]:
-    """The mean, the leading axes as columns, and the variance along each."""
+def principal_axes(points: Array, count: int) -> tuple[Array, Array]:
+    """The mean, and the leading axes as columns."""
     mean = points.mean(axis=0)
     centred = points - mean
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(points))
-    leading = np.ascontiguousarray(axes[:, ::-1][:, :count])
-    return mean, leading, np.maximum(variances[::-1][:count], 1e-9)
+    _, axes = np.linalg.eigh(centred.T @ centred / len(points))
+    return mean, np.ascontiguousarray(axes[:, ::-1][:, :count])

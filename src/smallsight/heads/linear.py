@@ -7,10 +7,9 @@ import numpy as np
 
 from smallsight.backbones.base import FeatureGrid
 from smallsight.heads.base import Head, HeadScores
-from smallsight.heads.pooling import located, mean_of_best
+from smallsight.heads.pooling import BEST_CELLS, located, mean_of_best
 from smallsight.pixels import Array
 
-BEST_CELLS = 4  # more suits wide defects, and fewer small ones
 SHRINKAGE = 0.1  # of the covariance towards its mean variance; more suits fewer good parts
 
 

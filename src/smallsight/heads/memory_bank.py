@@ -10,7 +10,7 @@ from smallsight.backbones.base import FeatureGrid
 from smallsight.distances import coreset, nearest, principal_axes
 from smallsight.graph.value import look_up
 from smallsight.heads.base import Head, HeadScores
-from smallsight.heads.pooling import located, mean_of_best
+from smallsight.heads.pooling import BEST_CELLS, located, mean_of_best
 from smallsight.parts import rounded
 from smallsight.pixels import Array
 
@@ -19,7 +19,6 @@ SPREAD = 0.125  # the share of the entries that is chosen to cover rare looks
 LOCAL_PRIOR = 6
 """The distance that is usual near an entry is discounted, since rough regions of good parts lie far
 from any entry and smooth ones near. This is how many cells it takes to half trust that figure."""
-BEST_CELLS = 4  # more suits wide defects, and fewer small ones
 MOST_CANDIDATES = 20_000  # for the axes and the coreset, whose time grows with them
 TURNS = 8  # in which objects are left out of the bank, to measure what is usual
 
@@ -81,7 +80,7 @@ def _fit_section(
     cells: Array, groups: Array, size: int, random: np.random.Generator
 ) -> tuple[Array, ...]:
     candidates = random.permutation(len(cells))[:MOST_CANDIDATES]
-    mean, axes, _ = principal_axes(cells[candidates].astype(np.float32), COMPONENTS)
+    mean, axes = principal_axes(cells[candidates].astype(np.float32), COMPONENTS)
     points, left_out = _components(cells, mean, axes)
     chosen = candidates[coreset(points[candidates], size, SPREAD, random)]
     entries = rounded(points[chosen])

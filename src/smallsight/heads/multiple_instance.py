@@ -14,10 +14,9 @@ import numpy as np
 from smallsight.backbones.base import FeatureGrid
 from smallsight.graph.runtime import in_chunks
 from smallsight.heads.base import Head, HeadScores
-from smallsight.heads.pooling import located, mean_of_best
+from smallsight.heads.pooling import BEST_CELLS, located, mean_of_best
 from smallsight.pixels import Array
 
-BEST_CELLS = 4  # more suits wide defects, and fewer small ones
 CHUNK = 2048  # cells at a time
 
 

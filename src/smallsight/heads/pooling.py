@@ -5,6 +5,8 @@ import numpy as np
 from smallsight.backbones.base import FeatureGrid
 from smallsight.pixels import Array
 
+BEST_CELLS = 4  # more suits wide defects, and fewer small ones
+
 
 def mean_of_best(scores: Array, count: int) -> Array:
     """The mean of each image's ``count`` highest cells. This can be traced.

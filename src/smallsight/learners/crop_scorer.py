@@ -52,8 +52,8 @@ def fit_crop_scorer(
     scorer = CropScorer(heads, fuse(own.images, tokens.examples))
 
     # With a normal class, the false scores are taken on good parts.
-    is_used = np.ones(len(sample), bool) if sample.normal is None else ~sample.is_defective
-    baseline = np.flatnonzero(is_used)[: np.clip(is_used.sum() // 5, 3, BASELINE_IMAGES)]
+    usual = np.flatnonzero(sample.is_usual)
+    baseline = usual[: np.clip(len(usual) // 5, 3, BASELINE_IMAGES)]
 
     def best_scores(image: Array, place: int) -> list[Array | None]:
         index = baseline[place]

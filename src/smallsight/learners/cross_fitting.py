@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from smallsight.heads.base import Head
+from smallsight.learners.base import without_cells
 from smallsight.learners.tokens import Tokens
 from smallsight.model.branch import BatchScores, apply_heads
 from smallsight.parallel import ordered_map
@@ -41,6 +42,6 @@ def out_of_fold(tokens: Tokens, fitted: Mapping[str, CrossFitted]) -> BatchScore
 
     count = len(tokens.folds)
     if not fitted:
-        return BatchScores({}, [{}] * count)
+        return without_cells({}, count)
     each_view = track(ordered_map(score, range(count)), "Cross-validating", count)
     return BatchScores.concatenate(list(each_view))

@@ -75,6 +75,11 @@ class Examples:
         return self.labels != self.normal
 
     @property
+    def is_usual(self) -> Array:
+        """A mask of the good parts or, without a normal class, of all the images."""
+        return np.ones(len(self), bool) if self.normal is None else ~self.is_defective
+
+    @property
     def knows_defects(self) -> bool:
         """False for good parts alone, whose other class is ``"unknown"``."""
         return self.classes.tolist()[1:] != [UNKNOWN] or self.normal != 0

@@ -33,10 +33,9 @@ def memory_of_all_kinds(tokens: Tokens, anomaly: Sequence[Array], seed: int) -> 
     wanted = int(NOVELTY_SAMPLE * DEFECT_SHARE)
     cells, owners = _good_cells(tokens, NOVELTY_SAMPLE - wanted, random)
     defective = random.permutation(np.flatnonzero(tokens.examples.is_defective))[: wanted // 4]
-    worst = [tokens.cells[i][np.argsort(-anomaly[i])[:DEFECT_CELLS]] for i in defective]
-    worst_owners = np.repeat(defective, [len(each) for each in worst])
+    worst, worst_owners = tokens.most_anomalous(defective, anomaly, DEFECT_CELLS)
     drawn = np.resize(random.permutation(len(worst_owners)), wanted)
-    cells = np.concatenate([cells, np.concatenate(worst)[drawn]])
+    cells = np.concatenate([cells, worst[drawn]])
     owners = np.concatenate([owners, worst_owners[drawn]])
     return _fit_banks(tokens, cells, owners, NOVELTY_ENTRIES, seed)
 

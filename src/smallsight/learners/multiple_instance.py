@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from smallsight.data.cache import ArrayCache
-from smallsight.heads.multiple_instance import BEST_CELLS, MultipleInstanceHead
+from smallsight.heads.multiple_instance import MultipleInstanceHead
+from smallsight.heads.pooling import BEST_CELLS
 from smallsight.parts import rounded
 from smallsight.pixels import Array
 from smallsight.probability import softmax

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from smallsight.heads.base import Head
-from smallsight.heads.linear import BEST_CELLS, fit_discriminant
+from smallsight.heads.linear import fit_discriminant
+from smallsight.heads.pooling import BEST_CELLS
 from smallsight.learners.cross_fitting import CrossFitted, cross_fit, out_of_fold
 from smallsight.learners.examples import Examples
 from smallsight.learners.fusion import MEMORY
@@ -87,10 +88,10 @@ def _linear(tokens: Tokens, anomaly: Sequence[Array], seed: int) -> CrossFitted:
     order = np.random.default_rng(seed).permutation(len(examples))
     good = order[~examples.is_defective[order]][:BACKGROUND_VIEWS]
     defective = order[examples.is_defective[order]][:MOST_DEFECTIVE_VIEWS]
-    counts = np.where(examples.is_defective, BEST_CELLS, BACKGROUND_CELLS)
-    views = np.concatenate([good, defective])
-    worst = [tokens.cells[view][np.argsort(-anomaly[view])[: counts[view]]] for view in views]
-    cells, owners = np.concatenate(worst), np.repeat(views, [len(each) for each in worst])
+    good_cells, good_owners = tokens.most_anomalous(good, anomaly, BACKGROUND_CELLS)
+    defect_cells, defect_owners = tokens.most_anomalous(defective, anomaly, BEST_CELLS)
+    cells = np.concatenate([good_cells, defect_cells])
+    owners = np.concatenate([good_owners, defect_owners])
     labels, is_defect = examples.labels[owners], examples.is_defective[owners]
 
     def fit(shown: Array) -> Head:

@@ -1,6 +1,7 @@
 """Fitting the DINOv2 backbone to a set of images, and computing their tokens once."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -50,6 +51,13 @@ class Tokens:
         about = self.examples.take(indices), self.folds[indices]
         return Tokens(self.cells.take(indices), geometries, *about)
 
+    def most_anomalous(
+        self, views: Array, anomaly: Sequence[Array], count: int
+    ) -> tuple[Array, Array]:
+        """Up to ``count`` cells of each of these views, and the view that each is from."""
+        worst = [self.cells[view][np.argsort(-anomaly[view])[:count]] for view in views]
+        return np.concatenate(worst), np.repeat(views, [len(each) for each in worst])
+
     def grid(self, index: int) -> FeatureGrid:
         return FeatureGrid(self.cells[index].astype(np.float32)[None], self.geometries[index])
 
@@ -60,8 +68,7 @@ def fit_backbone(weights: Tensors, examples: Examples, seed: int) -> DinoBackbon
     if np.median(_fitting_zooms(examples)) >= WINDOWS_BELOW:
         return backbone
     # What is usual is learnt from good parts, so that a defect stands out from it.
-    is_usual = np.ones(len(examples), bool) if examples.normal is None else ~examples.is_defective
-    usual = random.permutation(np.flatnonzero(is_usual))[:RELIEF_IMAGES]
+    usual = random.permutation(np.flatnonzero(examples.is_usual))[:RELIEF_IMAGES]
     return replace(backbone, relief=_usual_relief(backbone, examples.take(usual), random))
 
 
