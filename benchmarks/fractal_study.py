@@ -4,12 +4,13 @@
 
 DATA holds the folders elpv, magnetic-tile, potato and neu-steel, each with train.csv and test.csv,
 and cifar10star. The parts are table2, table3, table4 and cifar. Finished runs in OUTPUT are kept.
-Without --full, table 3 has ResNet-18 on every set, and InceptionV3 by the paper's recipe on one.
+Without --full, table 3 has only InceptionV3 of the paper's networks, and table 4 has ResNet-18.
 """
 
 import argparse
 import json
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from smallsight.data.layouts import read_test_data
 
 NETWORKS = ("VGG19", "InceptionV3", "ResNet152V2", "DenseNet201")
 SHORT = ("--size", 112, "--epochs", 2)
-EPOCHS, LEAST_GAIN = (5, 10, 20, 40), 0.01  # in the loss on validation images, to go on for
+EPOCHS, LEAST_GAIN = (5, 10, 20, 40, 80), 0.01  # in the loss on validation images, to go on for
 METRICS = "cka,cca,pearson,spearman,kendall,plain-cka"
 
 
@@ -61,34 +62,30 @@ class Study:
         sets = {name: self.data / name for name in names}
         sets["magnetic-tile-random"] = self._random_split(self.data / "magnetic-tile")
         row("Set", "Model", "Accuracy", "F1", "Training", "An image", "Agrees with ZFrac+NN")
+        networks = NETWORKS if self.full else ["InceptionV3"]
         for name, folder in sets.items():
-            methods = {
-                "zfrac-nn": ("fractal", "--recipe", "paper"),
-                "fractal": ("fractal",),
-                "default": ("auto",),
-            }
-            for network in NETWORKS if self.full else ["InceptionV3"] * (name == "potato"):
-                methods[network] = ("cnn", "--network", network, "--recipe", "paper")
-            for model, method in methods.items():
-                self._train(name, folder, model, *method)
-            models = [*methods, self._converged_resnet(name, folder)]
-            files = [self.output / name / f"{model}.safetensors" for model in models]
-            result = self.run(name, "compare", folder / "test.csv", *filter(Path.exists, files))
-            for each, agreement in zip(result["models"], result["agreement"][0], strict=True):
-                costs = (
-                    f"{each['training_seconds']:.0f} s",
-                    f"{1e3 * each['seconds_an_image']:.1f} ms",
-                )
-                row(
-                    name,
-                    each["name"],
-                    f"{each['accuracy']:.1%}",
-                    f"{each['f1']:.2f}",
-                    *costs,
-                    f"{agreement:.0%}",
-                )
-            guess = f"{result['majority_accuracy']:.1%}"
-            row(name, "averaged; commonest class", f"{result['ensemble']['accuracy']:.1%}; {guess}")
+            self.score_set(name, folder, networks)
+
+    def score_set(self, name: str, folder: Path, networks: Sequence[str]) -> None:
+        """Train every model of table 3 on one set, and print their rows."""
+        methods = {
+            "zfrac-nn": ("fractal", "--recipe", "paper"),
+            "fractal": ("fractal",),
+            "default": ("auto",),
+        }
+        for network in networks:
+            methods[network] = ("cnn", "--network", network, "--recipe", "paper")
+        for model, method in methods.items():
+            self._train(name, folder, model, *method)
+        models = [*methods, self._converged_resnet(name, folder)]
+        files = [self.output / name / f"{model}.safetensors" for model in models]
+        result = self.run(name, "compare", folder / "test.csv", *filter(Path.exists, files))
+        for each, agreement in zip(result["models"], result["agreement"][0], strict=True):
+            scores = f"{each['accuracy']:.1%}", f"{each['f1']:.2f}"
+            costs = f"{each['training_seconds']:.0f} s", f"{1e3 * each['seconds_an_image']:.1f} ms"
+            row(name, each["name"], *scores, *costs, f"{agreement:.0%}")
+        guess = f"{result['majority_accuracy']:.1%}"
+        row(name, "averaged; commonest class", f"{result['ensemble']['accuracy']:.1%}; {guess}")
 
     def _train(self, name: str, folder: Path, model: str, *method: object) -> dict | None:
         (self.output / name).mkdir(exist_ok=True)

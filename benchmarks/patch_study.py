@@ -2,8 +2,9 @@
 
     python benchmarks/patch_study.py CIFAR10STAR OUTPUT [RUN...]
 
-Trains the named runs, or all, into OUTPUT, and prints tables of all the runs that are there.
-Finished runs are kept, and an interrupted one resumes.
+Trains the named runs into OUTPUT, and prints tables of all the runs that are there. Without names
+it trains them all, except that all-cnn needs a GPU. Finished runs are kept, and an interrupted one
+resumes.
 """
 
 import json
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from timing import command, row
 
 import smallsight as ss
@@ -28,34 +30,20 @@ from smallsight.report.study import accuracy_chart, drop_chart
 
 SHORT = ["--epochs", "5"]
 NEIGHBOURS = [8, 10, 12, 14, 16]  # the sizes around which the maximal drops gather
-AS_THE_PAPER = ["--recipe", "paper", "--scorer", "one-pass", "--separate"]
-LARGE_SIZES = ["--grey", "--sizes", "30,32", "--epochs", "2"]
+AS_THE_PAPER = ["--grey", "--recipe", "paper", "--sizes", ",".join(map(str, NEIGHBOURS))]
 RUNS = {
     "grey": ["--grey"],
     "grey-short": ["--grey", *SHORT],
     "colour-short": SHORT,
     "winner-short": ["--grey", "--aggregation", "winner", *SHORT],
-    "converged": ["--grey", *AS_THE_PAPER, "--sizes", ",".join(map(str, NEIGHBOURS))],
-    "one-pass": LARGE_SIZES,
-    "resize": [*LARGE_SIZES, "--scorer", "resize"],
+    "converged": [*AS_THE_PAPER, "--scorer", "one-pass", "--separate"],
+    "all-cnn": [*AS_THE_PAPER, "--epochs", "50"],
 }
-SAMPLED = {"one-pass": 20, "resize": 20}  # these use one image in so many
-
-
-def sample(data: Dataset, step: int, table: Path) -> Path:
-    rows = [f"{Path(p).absolute()},{c}" for p, c in zip(data.paths, data.labels, strict=True)]
-    table.write_text("\n".join(["path,label", *rows[::step]]))
-    return table
 
 
 def train(name: str, data: Path, output: Path) -> None:
-    sources: list[object] = [data]
-    if name in SAMPLED:
-        parts = zip(read_training_data(data), ("train", "test"), strict=True)
-        known, new = (sample(d, SAMPLED[name], output / f"{name}-{n}.csv") for d, n in parts if d)
-        sources = [known, "--test", new]
     files = ["-o", output / f"{name}.safetensors", "--report", output / f"{name}.html"]
-    run = command("train", *sources, "--method", "patch", *RUNS[name], *files, "--json")
+    run = command("train", data, "--method", "patch", *RUNS[name], *files, "--json")
     timing = {"minutes": run.seconds / 60, "megabytes": run.megabytes}
     (output / f"{name}.json").write_text(json.dumps(json.loads(run.output) | timing))
 
@@ -69,7 +57,7 @@ def print_results(results: dict[str, dict]) -> None:
             "Minutes, MB": f"{result['minutes']:.1f}, {result['megabytes']:.0f}",
             **{
                 f"Accuracy at {d} px": result["accuracy_by_size"].get(str(d))
-                for d in (32, 30, 24, 16, 12, 8, 4)
+                for d in (32, 24, 16, 12, 8, 4)
             },
             "Weakest class at 12 px": min(at_12),
             "Mean maximal drop": drop["mean"],
@@ -157,41 +145,52 @@ def calibrating_gains(study: Study) -> list[float]:
     return [fit_calibration([scores], study.labels, groups)[0][0] for scores in by_size]
 
 
-def main() -> None:
-    data, output, names = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
-    output.mkdir(parents=True, exist_ok=True)
-    for name in names or RUNS:
-        if not (output / f"{name}.json").exists():
-            train(name, data, output)
-    saved = {name: output / f"{name}.json" for name in RUNS}
-    print_results({n: json.loads(path.read_text()) for n, path in saved.items() if path.exists()})
-    if names:
-        return
-    _, test = read_training_data(data)
-    fifth, other_fifth = (test.take(range(first, len(test), 5)) for first in (0, 1))
-    print()
-    grey, converged = (
-        explanations(output / f"{name}.safetensors", fifth) for name in ("grey", "converged")
-    )
-    print_by_q(grey)
-    print_drops({f"Scores times {gain}": study_of(grey, gains=gain) for gain in (1, 2, 4)})
-    gains = calibrating_gains(study_of(explanations(output / "converged.safetensors", other_fifth)))
-    print_drops(
-        {
-            "Default, at the same sizes": study_of(grey, sizes=NEIGHBOURS),
-            "Converged": study_of(converged),
-            "Converged, then calibrated": study_of(converged, gains=gains),
-        }
-    )
-    print_by_q(converged)
+def print_recipe(model: Path, scored: Dataset, for_calibration: Dataset) -> None:
+    """The drops of a model with the paper's recipe, as it is and after calibration."""
+    found = explanations(model, scored)
+    gains = calibrating_gains(study_of(explanations(model, for_calibration)))
+    print(f"{model.stem} is calibrated by the factors {np.round(gains, 2)}")
+    print_drops({model.stem: study_of(found), "Calibrated": study_of(found, gains=gains)})
+    print_by_q(found)
+
+
+def print_default(model: Path, scored: Dataset) -> None:
+    found = explanations(model, scored)
+    studies = {f"Scores times {gain}": study_of(found, gains=gain) for gain in (1, 2, 4)}
+    print_drops(studies | {"At the five sizes": study_of(found, sizes=NEIGHBOURS)})
+    print_by_q(found)
+
+
+def draw_aggregations(output: Path, scored: Dataset) -> None:
     pair = {"Category-independent": "grey-short", "Winner-directed": "winner-short"}
     studies = [
-        (title, study_of(explanations(output / f"{name}.safetensors", fifth)))
+        (title, study_of(explanations(output / f"{name}.safetensors", scored)))
         for title, name in pair.items()
     ]
     with chart_style():
         drop_chart(studies).savefig(output / "figure-5.svg")
         accuracy_chart(studies).savefig(output / "figure-7-bottom.svg")
+
+
+def main() -> None:
+    data, output = Path(sys.argv[1]), Path(sys.argv[2])
+    affordable = [name for name in RUNS if name != "all-cnn" or torch.cuda.is_available()]
+    output.mkdir(parents=True, exist_ok=True)
+    saved = {name: output / f"{name}.json" for name in RUNS}
+    for name in sys.argv[3:] or affordable:
+        if not saved[name].exists():
+            train(name, data, output)
+    finished = {name: json.loads(path.read_text()) for name, path in saved.items() if path.exists()}
+    print_results(finished)
+    print()
+    _, test = read_training_data(data)
+    fifth, other_fifth = (test.take(range(first, len(test), 5)) for first in (0, 1))
+    if "grey" in finished:
+        print_default(output / "grey.safetensors", fifth)
+    for name in sorted({"converged", "all-cnn"} & set(finished)):
+        print_recipe(output / f"{name}.safetensors", fifth, other_fifth)
+    if {"grey-short", "winner-short"} <= set(finished):
+        draw_aggregations(output, fifth)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 # A child's peak memory starts at its parent's, so a small process does the starting.
@@ -39,7 +38,7 @@ def seconds(
 
 
 def command(*arguments: object, trials: int = 1) -> Run:
-    return process(Path(sys.executable).with_name("smallsight"), *arguments, trials=trials)
+    return process(sys.executable, "-m", "smallsight", *arguments, trials=trials)
 
 
 def process(*arguments: object, trials: int = 1) -> Run:

@@ -96,6 +96,23 @@ def test_the_command_on_labelled_images(cli, model_file, tmp_path, open_page):
     assert cli(*command, "--predicted", "--label=fine").refused("give only one")
 
 
+def test_every_command_that_reads_a_table_takes_its_own_headers(cli, model_file, tmp_path):
+    images, labels = textures(2)
+    paths = write_classes(tmp_path, images, labels)
+    rows = [f"{path},{label}" for path, label in zip(paths, labels[::-1], strict=True)]
+    (table := tmp_path / "labels.csv").write_text("\n".join(["Bild,Urteil", *rows]))
+    for command in [
+        ("explain", model_file, table, "--budget=12"),
+        ("explain", model_file, table, "--budget=12", "--predicted"),
+        ("mircs", model_file, table),
+        ("survey", "make", table, model_file, "-o", tmp_path / "survey.html"),
+    ]:
+        assert cli(*command).refused("-column")
+        assert cli(*command, "--path-column=Bild", "--label-column=Urteil").status == 0
+    found = ss.explain(model_file, table, budget=12, columns={"path": "Bild", "label": "Urteil"})
+    assert [each.label for each in found] == list(labels[::-1])
+
+
 def test_an_explanation_shows_itself_and_its_doubts():
     names = ["plain", "<b>$x$"]
     short = ss.explain(by_area, scene(), classes=names, budget=30, ullman=True)

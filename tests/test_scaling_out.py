@@ -109,6 +109,7 @@ def test_two_processes_train_one_model(tmp_path):
     torchrun += ["--master-addr", "127.0.0.1", "--master-port", str(free_port()), "train.py"]
     environment = os.environ | {
         "PYTHONPATH": str(Path(__file__).parent),
+        "CUDA_VISIBLE_DEVICES": "",  # two processes would need two GPUs
         "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
     }
     done = subprocess.run(torchrun, cwd=tmp_path, env=environment, capture_output=True, text=True)

@@ -10,6 +10,7 @@ from torch import nn
 from smallsight.networks import precision
 from smallsight.networks.one_pass import OnePassNetwork, _pooled_convolution, stride_of
 from smallsight.networks.resize import ResizeNetwork, all_cnn, training_starts
+from smallsight.networks.unfolding import unfolded_convolution
 from smallsight.patches.aggregation import AGGREGATIONS
 from smallsight.training.muon import orthogonalize
 from smallsight.training.recipes import PaperRecipe, aggregate
@@ -73,9 +74,25 @@ def test_the_first_layer_is_a_convolution_and_a_maximum(seed, height, width, str
     torch.testing.assert_close(_pooled_convolution(images, weights, stride), expected)
 
 
+@given(seeds, st.integers(3, 9), st.integers(3, 9), st.integers(1, 3), st.integers(1, 2))
+def test_an_unfolded_convolution_has_the_values_and_gradients_of_torchs(
+    seed, height, width, kernel, stride
+):
+    generator = torch.Generator().manual_seed(seed)
+    features = torch.randn(2, 4, height, width, generator=generator, requires_grad=True)
+    weights = torch.randn(5, 4, kernel, kernel, generator=generator, requires_grad=True)
+
+    def with_gradients(result):
+        return result, *torch.autograd.grad(result.square().sum(), (features, weights))
+
+    expected = with_gradients(nn.functional.conv2d(features, weights, stride=stride))
+    found = with_gradients(unfolded_convolution(features, weights, stride))
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+
+
 @pytest.mark.parametrize(("has_it", "tolerance"), [(False, 0), (True, 0.03)])
 def test_training_sees_the_same_scores_with_and_without_bfloat16(has_it, tolerance, monkeypatch):
-    monkeypatch.setattr(precision, "has_bfloat16", lambda: has_it)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device: has_it)
     scorer, images = OnePassNetwork([4, 8], 1, 3, False).eval(), noise(0, 2, 8, 8)
     for found, exact in zip(next(scorer.for_training(images)), scorer.strided(images), strict=True):
         torch.testing.assert_close(found, exact.flatten(1, 2), atol=tolerance, rtol=0)

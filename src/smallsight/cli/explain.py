@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from smallsight.cli.arguments import (
     add_cluster_option,
+    add_column_options,
     add_criteria_options,
     add_result_options,
+    columns_of,
 )
 from smallsight.cli.outside import add_match_option, add_model_arguments, matches_of, model_of
 from smallsight.cli.tables import print_table
@@ -60,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_result_options(parser)
     add("--figure", type=Path, metavar="FILE", help="draw the first images, as .svg, .pdf or .png")
     add_cluster_option(parser)
+    add_column_options(parser)
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
@@ -111,12 +114,12 @@ def _prepare(options: argparse.Namespace) -> tuple["Explainer", list[str]]:
     outputs = [options.report, options.figure]
     check_outputs(outputs, [*weight_files(options.model), *options.images])
 
-    model = model_of(options)
+    model, columns = model_of(options), columns_of(options)
     explainer = Explainer(model, options.label, criteria, options.budget, options.ullman)
     if options.label or options.predicted:
-        paths = list_images(options.images)
+        paths = list_images(options.images, columns)
     else:
-        paths, explainer.labels = labelled_images(options.images, explainer, matches)
+        paths, explainer.labels = labelled_images(options.images, explainer, matches, columns)
     check_outputs(outputs, paths)
     return explainer, paths
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from smallsight.cli.arguments import add_column_options, columns_of
 from smallsight.cli.outside import add_match_option, add_model_arguments, matches_of, model_of
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped
@@ -15,14 +16,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help="a folder with a folder of minimal images for each class")
     add_match_option(parser)
     add("--json", action="store_true", help="print JSON")
+    add_column_options(parser)
 
 
 def run(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.layouts import read_test_data
     from smallsight.explaining.minimal_images import minimal_image_drops
 
-    meanings = matches_of(options)
-    drops = minimal_image_drops(model_of(options), read_test_data(options.data), meanings, skipped)
+    meanings, data = matches_of(options), read_test_data(options.data, columns_of(options))
+    drops = minimal_image_drops(model_of(options), data, meanings, skipped)
     results = {folder: each.as_dict() for folder, each in drops.items()}
     if options.json:
         print(json.dumps(results))

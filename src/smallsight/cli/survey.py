@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from smallsight.cli.arguments import DATA_HELP
+from smallsight.cli.arguments import DATA_HELP, add_column_options, columns_of
 from smallsight.cli.tables import print_table
 from smallsight.cli.terminal import Skipped, say
 from smallsight.outputs import check_outputs, write_bytes
@@ -15,7 +15,9 @@ QUESTIONS = {"pair": "the harder of two", "six": "the hardest three of six"}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     steps = parser.add_subparsers(dest="step", metavar="make|tally", required=True)
-    add = steps.add_parser("make", help="write an offline page, and its key").add_argument
+    make = steps.add_parser("make", help="write an offline page, and its key")
+    add_column_options(make)
+    add = make.add_argument
     add("data", metavar="DATA", help=DATA_HELP)
     add("models", metavar="MODEL", nargs="+", help="files written by train")
     add("-o", "--output", type=Path, metavar="PAGE", required=True, help="the HTML file to write")
@@ -39,7 +41,7 @@ def _make(options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.report.survey import write_survey
     from smallsight.workflows.compare import compare
 
-    data, page = read_test_data(options.data), options.output
+    data, page = read_test_data(options.data, columns_of(options)), options.output
     check_outputs([page], [*options.models, *data.files])
     key = make_key(compare(options.models, data, skipped), options.questions, options.seed)
     # Named for its survey, so that a second one never replaces a key whose answers are still out.

@@ -36,6 +36,7 @@ def explain(
     output: str | int | None = None,
     scores: str | None = None,
     match: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Explanation | ExplainedSet:
     """The smallest pieces of an image from which a model recognizes it.
 
@@ -72,6 +73,8 @@ def explain(
         What they are: ``"logits"``, ``"probabilities"``, ``"sigmoids"`` or ``"multilabel-logits"``.
     match
         For a folder or table: the class, or list of classes, that each of its labels stands for.
+    columns
+        A table's own headers for ``"path"`` or ``"label"``.
 
     Returns
     -------
@@ -103,7 +106,7 @@ def explain(
     opened = open_model(model, classes, output=output, scores=scores, **preprocessing)
     explainer = Explainer(opened, label, criteria, budget, ullman)
     if is_collection(image):
-        return _explain_set(explainer, image, match or {})
+        return _explain_set(explainer, image, match or {}, columns)
 
     def with_pictures(pixels: Array) -> Explanation:
         found = explainer.explain(pixels, is_file=isinstance(image, str | os.PathLike))
@@ -114,11 +117,16 @@ def explain(
     return measure(as_source(image, for_network), with_pictures)
 
 
-def _explain_set(explainer: Explainer, source: PathLike, match: Mapping[str, Any]) -> ExplainedSet:
+def _explain_set(
+    explainer: Explainer,
+    source: PathLike,
+    match: Mapping[str, Any],
+    columns: Mapping[str, str] | None,
+) -> ExplainedSet:
     if explainer.label is None:
-        paths, explainer.labels = labelled_images([source], explainer, match)
+        paths, explainer.labels = labelled_images([source], explainer, match, columns)
     else:
-        paths = list_images([source])
+        paths = list_images([source], columns)
     explanations = [found for _, found in explainer.stream(paths)]
     for path, found in zip(paths[:MOST_WITH_PICTURES], explanations, strict=False):
         found.exhibit = exhibit(path, found)

@@ -29,16 +29,20 @@ def is_collection(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and (Path(source).is_dir() or _is_table(source))
 
 
-def list_images(sources: Sequence[PathLike]) -> list[str]:
+def list_images(sources: Sequence[PathLike], columns: Mapping[str, str] | None = None) -> list[str]:
     """The images in files, folders and tables, without regard to any labels."""
     paths: list[str] = []
     for source in sources:
-        paths += read_test_data(source).paths if _is_table(source) else find_images([source])
+        is_table = _is_table(source)
+        paths += read_test_data(source, columns).paths if is_table else find_images([source])
     return paths
 
 
 def labelled_images(
-    sources: Sequence[PathLike], explainer: Explainer, match: Mapping[str, Any]
+    sources: Sequence[PathLike],
+    explainer: Explainer,
+    match: Mapping[str, Any],
+    columns: Mapping[str, str] | None = None,
 ) -> tuple[list[str], dict[str, Any]]:
     """The images to explain, and the label of each that has one that the model knows.
 
@@ -49,6 +53,8 @@ def labelled_images(
         folder sets a test part aside, that part is taken.
     match
         For labels that are not the names of classes: the class, or classes, that each stands for.
+    columns
+        A table's own headers, by the name of each column.
 
     Returns
     -------
@@ -58,13 +64,13 @@ def labelled_images(
     labels: dict[str, Any] = {}
     unused = set(match)
     for source in sources:
-        names = _names_by_path(source)
+        names = _names_by_path(source, columns)
         classes = explainer.class_list(names) if names else []
         known = _as_classes(list(dict.fromkeys(names.values())), classes, match) if classes else {}
         unused -= set(known)
         if classes and (unknown := sorted(set(names.values()) - set(known))):
             _report_unknown(source, unknown, is_fatal=_is_table(source) and not known)
-        paths += list(names) if known else list_images([source])
+        paths += list(names) if known else list_images([source], columns)
         labels |= {path: known[name] for path, name in names.items() if name in known}
     if unused:
         raise InputError(f"no image has the label {min(unused)!r}, which is matched to a class")
@@ -76,14 +82,14 @@ def _is_table(source: PathLike) -> bool:
     return Path(source).suffix.lower() in LABEL_FILE_SUFFIXES and not Path(source).is_dir()
 
 
-def _names_by_path(source: PathLike) -> dict[str, str]:
+def _names_by_path(source: PathLike, columns: Mapping[str, str] | None) -> dict[str, str]:
     """Empty for one image, and for a folder that is not laid out by class."""
     if not _is_table(source):
         entries = visible_entries(source) if Path(source).is_dir() else []
         if not entries or any(is_image_name(each.name) and each.is_file() for each in entries):
             return {}
     try:
-        data = read_test_data(source, normal=NO_LABEL)
+        data = read_test_data(source, columns, NO_LABEL)
     except InputError as error:
         if _is_table(source):
             raise

@@ -92,7 +92,7 @@ class WholeImageNetwork(TrainableNetwork):
         return [self.network((images - self.mean) / self.std)[:, None, None]]
 
     def for_training(self, images: Tensor) -> Iterator[list[Tensor]]:
-        with autocast():
+        with autocast(images.device):
             (scores,) = self.dense(images, self.sizes)
         yield [scores.flatten(1, 2).float()]
 

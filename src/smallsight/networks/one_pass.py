@@ -19,6 +19,7 @@ from smallsight.networks.base import centred
 from smallsight.networks.dense import DenseNetwork
 from smallsight.networks.precision import autocast
 from smallsight.networks.tracing import trace
+from smallsight.networks.unfolding import unfolded_convolution
 from smallsight.parts import Settings
 from smallsight.patches.geometry import Lattice, spans
 
@@ -37,6 +38,7 @@ class Step(NamedTuple):
 
 
 WIDTH = 144
+UNFOLDED_FROM = 6  # the maps of smaller sizes are so large that copying their windows is slower
 # The strides divide 32 - size where they can, so that training sees the far edge of CIFAR images.
 FIRST_STEPS = {
     2: Step(1, 2, 12, stride=2),
@@ -86,6 +88,8 @@ class Layer(nn.Module):
         weights = self.convolution.weight
         if self.step.pooled:
             result = _pooled_convolution(features, weights, stride)
+        elif self.training and not dense and self.step.source >= UNFOLDED_FROM:
+            result = unfolded_convolution(features, weights, stride)
         else:
             result = functional.conv2d(features, weights, stride=stride, dilation=gap)
         result = functional.silu(self.norm(result), inplace=True)
@@ -166,7 +170,7 @@ class OnePassNetwork(DenseNetwork):
 
     def for_training(self, images: Tensor) -> Iterator[list[Tensor]]:
         for network in self.parts:
-            with autocast():
+            with autocast(images.device):
                 levels = network(images, network.sizes, False)
             yield [scores.flatten(1, 2).float() for scores in levels]
 

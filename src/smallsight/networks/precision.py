@@ -1,13 +1,15 @@
-"""Training in bfloat16, on the processors that have it. Scores are always read in float32."""
+"""Training in bfloat16, on the devices that have it. Scores are always read in float32."""
 
 import torch
 
 
-def has_bfloat16() -> bool:
-    """Others only imitate it, which is slower than float32. An older torch cannot tell."""
+def has_bfloat16(device: torch.device) -> bool:
+    """Other devices only imitate it, which is slower than float32. An older torch cannot tell."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
     can_tell = hasattr(torch.cpu, "get_capabilities")
     return can_tell and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def autocast() -> torch.autocast:
-    return torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16())
+def autocast(device: torch.device, enabled: bool = True) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bfloat16(device))

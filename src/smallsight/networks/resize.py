@@ -11,6 +11,7 @@ from torch.nn import functional
 from smallsight.errors import InputError
 from smallsight.networks.base import centred
 from smallsight.networks.dense import DenseNetwork
+from smallsight.networks.precision import autocast
 from smallsight.parts import Settings
 
 INPUT_SIDE = 32
@@ -101,7 +102,7 @@ class ResizeNetwork(DenseNetwork):
         for size in self.sizes:
             rows, columns = (training_starts(side, size, self.to_edge) for side in images.shape[2:])
             patches = _patches(images, size)[:, rows][:, :, columns].flatten(1, 2)
-            yield [self._score_winners(patches, size)]
+            yield [self._score_winners(patches, size).float()]
 
     def fine_tuned(self) -> list[Tensor]:
         return list(self.parameters())
@@ -112,16 +113,21 @@ class ResizeNetwork(DenseNetwork):
         chosen = torch.arange(each, device=patches.device).expand(count, -1)
         if each > self.classes:
             self.networks[str(size)].eval()
-            with torch.no_grad():
+            with torch.no_grad(), self._training_precision():
                 scores = self._score_all(patches.flatten(0, 1), size)
             chosen = scores.reshape(count, each, -1).argmax(dim=1)
             self.networks[str(size)].train(self.training)
         first = each * torch.arange(count, device=patches.device)[:, None]
         distinct, places = torch.unique(chosen + first, return_inverse=True)
-        return self._score(patches.flatten(0, 1)[distinct], size)[places]
+        with self._training_precision():
+            return self._score(patches.flatten(0, 1)[distinct], size)[places]
+
+    def _training_precision(self) -> torch.autocast:
+        """A user's own network stays in float32, since it may not work in bfloat16."""
+        return autocast(self.device, enabled=not self.own_network)
 
     def _score_all(self, patches: Tensor, size: int) -> Tensor:
-        chunk = CHUNK * (16 if patches.is_cuda else 1)
+        chunk = CHUNK * (64 if patches.is_cuda else 1)
         return torch.cat([self._score(some, size) for some in torch.split(patches, chunk)])
 
     def _score(self, patches: Tensor, size: int) -> Tensor:

@@ -36,8 +36,8 @@ class Muon(torch.optim.Optimizer):
         super().__init__(filters, {"lr": lr})
 
     def step(self, closure: Any = None) -> Any:
-        with torch.no_grad(), autocast():
-            for group in self.param_groups:
+        for group in self.param_groups:
+            with torch.no_grad(), autocast(group["params"][0].device):
                 for weights in group["params"]:
                     self._move(weights, group["lr"])
 

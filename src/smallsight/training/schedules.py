@@ -18,7 +18,7 @@ from smallsight.training.mining import HardMiningSampler, MiningBudget
 from smallsight.training.recipes import PaperRecipe, QuickRecipe, Recipe
 from smallsight.training.sampling import Augmentation, Sampler, WholeImageSampler
 
-VIEWS = 820_000  # of small images, over all epochs; more learn better, and take longer
+VIEWS = 900_000  # of small images, over all epochs; more learn better, and take longer
 MOST_EPOCHS, PAPER_EPOCHS = 60, PaperRecipe.epochs
 
 PHOTO_EPOCHS = 16
