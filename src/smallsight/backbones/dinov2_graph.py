@@ -47,19 +47,28 @@ def patch_tokens(graph: Graph, images: Any, weights: Tensors, blocks: Sequence[i
         scale, shift = weights[f"{name}.weight"], weights[f"{name}.bias"]
         return graph.LayerNormalization(values, scale, shift, epsilon=EPSILON)
 
-    outputs = []
+    outputs, tokens = [], tokens.reshape(-1, WIDTH)
     for block in range(max(blocks)):
-        packed = _linear(graph, normalized(tokens, f"{block}.norm1"), weights, f"{block}.attn.qkv")
-        queries_keys_values = graph.add("Split", [packed], ["f4"] * 3, axis=2, num_outputs=3)
-        attended = graph.MultiHeadAttention(
-            *queries_keys_values, num_heads=HEADS, domain=RUNTIME_DOMAIN
-        )
+        packed = _product(graph, normalized(tokens, f"{block}.norm1"), weights, f"{block}.attn.qkv")
+        attended = _attention(graph, packed, weights[f"{block}.attn.qkv.bias"], count)
         tokens = tokens + _linear(graph, attended, weights, f"{block}.attn.proj")
         hidden = _linear(graph, normalized(tokens, f"{block}.norm2"), weights, f"{block}.mlp.fc1")
         tokens = tokens + _linear(graph, graph.Gelu(hidden), weights, f"{block}.mlp.fc2", True)
         if block + 1 in blocks:
-            outputs.append(normalized(tokens[:, PREFIX_TOKENS:], "norm"))
+            by_image = tokens.reshape(count, -1, WIDTH)
+            outputs.append(normalized(by_image[:, PREFIX_TOKENS:], "norm"))
     return outputs
+
+
+def _attention(graph: Graph, packed: Any, bias: Any, count: Any) -> Any:
+    """Shape (tokens, ``WIDTH``), from the packed queries, keys and values of ``count`` images.
+
+    The operator adds their bias as it splits them into heads, which saves a pass.
+    """
+    by_image = packed.reshape(count, -1, 3 * WIDTH)
+    parts = graph.add("Split", [by_image], ["f4"] * 3, axis=2, num_outputs=3)
+    attended = graph.MultiHeadAttention(*parts, bias, num_heads=HEADS, domain=RUNTIME_DOMAIN)
+    return attended.reshape(-1, WIDTH)
 
 
 def _positions(graph: Graph, weights: Tensors, rows: Any, columns: Any) -> Any:
@@ -77,11 +86,14 @@ def _positions(graph: Graph, weights: Tensors, rows: Any, columns: Any) -> Any:
     return across @ (down @ weights["positions"]).reshape(rows, POSITIONS, WIDTH)
 
 
-def _linear(graph: Graph, values: Any, weights: Tensors, name: str, is_gelu: bool = False) -> Any:
-    """A fully connected layer on values of shape (N, tokens, inputs)."""
+def _linear(graph: Graph, rows: Any, weights: Tensors, name: str, is_gelu: bool = False) -> Any:
+    """A fully connected layer, from shape (tokens, inputs) to (tokens, outputs)."""
+    return _product(graph, rows, weights, name, is_gelu) + weights[f"{name}.bias"]
+
+
+def _product(graph: Graph, rows: Any, weights: Tensors, name: str, is_gelu: bool = False) -> Any:
+    """``_linear`` without its bias. ``is_gelu`` says that the rows come straight from a GELU."""
     matrix = weights[f"{name}.weight"]
-    inputs, outputs = matrix.shape
-    rows = values.reshape(-1, inputs)
     if is_gelu:
         zero, steps = GELU_ZERO, np.maximum(rows.max(axis=1), GELU_LEAST_PEAK) / (255 - GELU_ZERO)
     else:
@@ -90,5 +102,4 @@ def _linear(graph: Graph, values: Any, weights: Tensors, name: str, is_gelu: boo
     quantized = graph.add("QuantizeLinear", [rows, steps, zeros], [np.uint8], axis=0)
     operands = [quantized, matrix, np.float32(1), weights[f"{name}.scale"], np.uint8(zero)]
     products = graph.add("MatMulIntegerToFloat", operands, [np.float32], domain=RUNTIME_DOMAIN)
-    result = (products * steps[:, None]).reshape(values.shape[0], -1, outputs)
-    return result + weights[f"{name}.bias"]
+    return products * steps[:, None]
