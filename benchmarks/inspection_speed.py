@@ -1,6 +1,6 @@
 """The time and memory of the default model, beside anomalib's PatchCore and AnomalyDINO.
 
-    python benchmarks/inspection_speed.py FOLDER [train] [busy] [predict] [frames]
+    python benchmarks/inspection_speed.py FOLDER [train] [busy] [predict] [frames] [tenfold]
 
 The folder holds train.csv, test.csv and all.csv. With words, only those parts are run; ``predict``
 needs anomalib. The peers have their default networks and image sizes, and learn from 200 good
@@ -26,6 +26,7 @@ from smallsight.parallel import batches
 from smallsight.pixels import resize, to_unit
 
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+PARTS = ["train", "busy", "predict", "frames", "tenfold"]
 BANK_IMAGES, TIMED_IMAGES, FRAME = 200, 48, (2048, 2448)
 
 
@@ -89,27 +90,46 @@ def time_frames(scratch: Path) -> None:
     row(f"A colour frame of {FRAME[1]}x{FRAME[0]}", f"{taken:.2f} s", f"{memory:.0f} MB")
 
 
+def measure_tenfold(folder: Path, scratch: Path) -> None:
+    """Train on ten copies of every image, each with its own shift and noise."""
+    data, random = read_test_data(folder / "images"), np.random.default_rng(0)
+    for index, (path, label) in enumerate(zip(data.paths, data.labels, strict=True)):
+        (target := scratch / "tenfold" / label).mkdir(parents=True, exist_ok=True)
+        image = cv2.imread(path, cv2.IMREAD_UNCHANGED)
+        for copy in range(10):
+            shifted = np.roll(image, random.integers(-4, 5, 2), axis=(0, 1))
+            noise = random.integers(4, size=image.shape, dtype=np.uint8)
+            cv2.imwrite(target / f"{index}-{copy}.bmp", cv2.add(shifted, noise))
+    model = scratch / "tenfold.safetensors"
+    time_training(f"`train` on {10 * len(data):,} images", scratch / "tenfold", model)
+
+
+def time_training(name: str, images: Path, model: Path) -> float:
+    run = command("train", images, "-o", model)
+    size = f"a model of {model.stat().st_size / 1e6:.1f} MB"
+    row(name, f"{run.seconds:.0f} s", f"{run.megabytes:.0f} MB", size)
+    return run.seconds
+
+
 def main() -> None:
-    folder, parts = Path(sys.argv[1]), sys.argv[2:] or ["train", "busy", "predict", "frames"]
+    folder, parts = Path(sys.argv[1]), sys.argv[2:] or PARTS
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model.safetensors")
         if {"train", "busy", "predict"} & set(parts):
-            run = command("train", folder / "images", "-o", model)
-            size = f"a model of {model.stat().st_size / 1e6:.1f} MB"
-            row("`train` on all images", f"{run.seconds:.0f} s", f"{run.megabytes:.0f} MB", size)
+            alone = time_training("`train` on all images", folder / "images", model)
         if "busy" in parts:
             with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
                 try:
                     busy = command("train", folder / "images", "-o", model).seconds
                 finally:
                     other.kill()
-            row(
-                "The same beside a busy process", f"{busy:.0f} s", f"{busy / run.seconds:.2f} times"
-            )
+            row("The same beside a busy process", f"{busy:.0f} s", f"{busy / alone:.2f} times")
         if "predict" in parts:
             time_predictions(folder, model)
         if "frames" in parts:
             time_frames(Path(scratch))
+        if "tenfold" in parts:
+            measure_tenfold(folder, Path(scratch))
 
 
 if __name__ == "__main__":
