@@ -21,7 +21,7 @@ from smallsight.parallel import ordered_map
 from smallsight.pixels import Array
 
 Random = np.random.Generator
-View = Callable[[Array, int, Random], Array]
+type View = Callable[[Array, int, Random], Array]
 
 
 def still(image: Array, _shot: int, _random: Random) -> Array:

@@ -67,7 +67,9 @@ def assessment(model, tmp_path):
     Image.fromarray(np.pad(np.full((8, 8), 255, np.uint8), [(10, 30), (20, 20)])).save(mask)
     masks = [str(mask) if label == "dent" else "" for label in labels]
     data = Dataset(list(map(str, paths)), labels, [f"p{group}" for group in groups], masks)
-    result = assess_records(model, data, list(map(record, odds, reasons)), np.array(groups), None)
+    result = assess_records(
+        model, data, list(map(record, odds, reasons, strict=True)), np.array(groups), None
+    )
     return replace(result, model_name="line 3.safetensors")
 
 

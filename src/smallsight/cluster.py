@@ -12,7 +12,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from smallsight.data.images import Encoded, OnError, Source, read_encoded
@@ -22,13 +22,12 @@ from smallsight.progress import track
 
 log = logging.getLogger(__name__)
 
-R = TypeVar("R")
-Job = Callable[[Sequence[Source], OnError | None], Iterator[tuple[int, R]]]
+type Job[R] = Callable[[Sequence[Source], OnError | None], Iterator[tuple[int, R]]]
 CHUNK_BYTES = 32 << 20
 CONNECT_SECONDS, PATIENCE_SECONDS = 10, 30
 
 
-def run_job(
+def run_job[R](
     job: Job[R], paths: Sequence[str], on_error: OnError, scheduler: str | None, chunk: int = 64
 ) -> Iterator[tuple[int, R]]:
     if scheduler is None:
@@ -46,7 +45,7 @@ def _usable(outcomes: Any, on_error: OnError) -> Iterator[tuple[int, Any]]:
             yield index, outcome
 
 
-def _outcomes(job: Job[R], paths: Sequence[str], address: str, chunk: int) -> Iterator[Any]:
+def _outcomes[R](job: Job[R], paths: Sequence[str], address: str, chunk: int) -> Iterator[Any]:
     import distributed
 
     dask: Any = distributed

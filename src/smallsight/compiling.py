@@ -1,14 +1,12 @@
 """Compiling loops with numba."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile without the GIL, and keep the code on disk where there is a place for it."""
     options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     try:

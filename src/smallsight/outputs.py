@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from smallsight.errors import InputError
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".npz", ".onnx", ".onnx_data")
 WEIGHT_SETTINGS = ("config.json", ".index.json", ".onnx.data")
@@ -73,7 +73,7 @@ def file_identity(path: PathLike) -> Hashable:
     """A value that is equal for all the names and links of one file, and differs between files."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path costs as much again)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return os.path.normpath(path)
     if status.st_ino == 0:  # some network drives do not number their files
         return os.path.normcase(os.path.realpath(path))

@@ -10,10 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CHUNK_SECONDS = 0.02  # of work handed over at once: more hides the handing over, less evens it out
 LARGEST_CHUNK = 64  # items; more would hold more results in memory
@@ -49,9 +45,7 @@ def limit_library_threads() -> None:
 
 
 def _visible_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @cache
@@ -83,7 +77,7 @@ def is_leader() -> bool:
     return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def ordered_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like ``map``, on threads; ``function`` should spend its time outside the GIL.
 
     Quick items go in chunks, which hides the cost of handing work over. Slow items, which tend
@@ -92,7 +86,7 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     return _on_threads(function, iter(items), least_seconds=0)
 
 
-def adaptive_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def adaptive_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """``ordered_map`` for work that is mostly Python where an item is small, as a tiny image is.
 
     Threads would only queue for the GIL there, so such items run on the calling thread.
@@ -109,7 +103,9 @@ def adaptive_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield from ordered_map(function, rest)
 
 
-def _on_threads(function: Callable[[T], R], rest: Iterator[T], least_seconds: float) -> Iterator[R]:
+def _on_threads[T, R](
+    function: Callable[[T], R], rest: Iterator[T], least_seconds: float
+) -> Iterator[R]:
     """It leaves the other items in ``rest`` once they take under so much CPU time each."""
     workers, chunk_size, is_worth_it = core_count(), 1, True
     first_items = list(islice(rest, 2 * workers))
@@ -139,7 +135,9 @@ def _on_threads(function: Callable[[T], R], rest: Iterator[T], least_seconds: fl
         pool.shutdown(cancel_futures=True)
 
 
-def _run_chunk(function: Callable[[T], R], chunk: list[T]) -> tuple[list[R], list[T], float, float]:
+def _run_chunk[T, R](
+    function: Callable[[T], R], chunk: list[T]
+) -> tuple[list[R], list[T], float, float]:
     """The results, the items left because they have turned large, the time and the CPU time."""
     start, cpu_start, results = time.perf_counter(), time.thread_time(), []
     for item in chunk:
@@ -150,7 +148,7 @@ def _run_chunk(function: Callable[[T], R], chunk: list[T]) -> tuple[list[R], lis
     return results, chunk[len(results) :], seconds, cpu_seconds
 
 
-def batches(
+def batches[T](
     items: Iterable[T], size: int, limit: float = math.inf, weight: Callable[[T], int] = lambda _: 0
 ) -> Iterator[list[T]]:
     """Lists of ``size`` items, or fewer once their weights reach ``limit``."""

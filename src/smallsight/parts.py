@@ -13,8 +13,8 @@ import numpy as np
 from smallsight.errors import InputError, require_extra
 from smallsight.pixels import Array
 
-Settings = dict[str, Any]
-Tensors = dict[str, Array]
+type Settings = dict[str, Any]
+type Tensors = dict[str, Array]
 
 REGISTRY = {
     "dinov2": "backbones.dinov2.DinoBackbone",

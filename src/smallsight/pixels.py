@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from smallsight.errors import ImageError
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 RED, BLUE = np.float32(0.299), np.float32(0.114)  # shares of brightness, from ITU-R BT.601
 STRIP_PIXELS = 1 << 15  # worked on at a time, so that they stay in cache

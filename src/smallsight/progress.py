@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-Display = Callable[[Iterable[Any], str, int], Iterable[Any]]
+type Display = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 display: ContextVar[Display | None] = ContextVar("display", default=None)
 
 
-def track(steps: Iterable[T], description: str, total: int) -> Iterable[T]:
+def track[T](steps: Iterable[T], description: str, total: int) -> Iterable[T]:
     show = display.get()
     return steps if show is None else show(steps, description, total)

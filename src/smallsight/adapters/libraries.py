@@ -152,7 +152,7 @@ def _transformers_input(module: Any, channels: int | None, processor: Any) -> Kn
         try:
             with quiet_hub():
                 processor = AutoImageProcessor.from_pretrained(module.name_or_path)
-        except (OSError, ValueError):  # it was saved without one
+        except OSError, ValueError:  # it was saved without one
             processor = None
     if processor is None:
         return Known(Preprocessing(channels=channels))

@@ -28,7 +28,7 @@ def open_model(
     output: str | int | None = None,
     scores: str | None = None,
     **given: Any,
-) -> "Model | WholeImageModel":
+) -> Model | WholeImageModel:
     """One of smallsight's models as it is, and any other wrapped.
 
     The parameters are those of ``explain``; ``given`` is ``transform``, ``size``, ``mean`` and
@@ -51,7 +51,7 @@ def open_model(
 
 def _open(
     source: Any, given: dict[str, Any], is_told: bool, needs_head: bool
-) -> "Model | WholeImageModel":
+) -> Model | WholeImageModel:
     if isinstance(source, WholeImageModel):
         return source
     is_path = isinstance(source, str | os.PathLike)

@@ -40,7 +40,7 @@ def as_whole(model: Model | WholeImageModel) -> WholeImageModel:
     )
 
 
-def exported_as_whole(session: "OnnxSession") -> WholeImageModel:
+def exported_as_whole(session: OnnxSession) -> WholeImageModel:
     """A file that ``export`` wrote, as a model that can be asked about crops."""
     about: dict[str, Any] = {"white": {"by_type": {"8-bit": 255}}, "region": None}
     for key in ("normal", "threshold", *about):
@@ -72,7 +72,7 @@ class _Ours:
     for_floats: Model
 
     @classmethod
-    def of(cls, model: Model) -> "_Ours":
+    def of(cls, model: Model) -> _Ours:
         whole = replace(model, preprocessing=replace(model.preprocessing, region=None))
         return cls(whole.with_white(255), whole.with_white(1))
 
@@ -99,7 +99,7 @@ class _Ours:
 class _Exported:
     """The graph holds its own preprocessing, and takes one image of shape (H, W, channels)."""
 
-    session: "OnnxSession"
+    session: OnnxSession
     decision: Decision
     white: float
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from smallsight.parallel import batches
 from smallsight.patches.explanation import Verdict
 from smallsight.pixels import Array, resize, to_bytes_or_unit
 
-R = TypeVar("R")
 BATCH_PIXELS = 8 * 224 * 224  # larger batches take more memory, and are no faster on a CPU
 LARGEST_BATCH = 256
 # Networks have 192 features or more, nearly always in multiples of 64; few have so many classes.
@@ -71,7 +70,7 @@ class WholeImageModel:
             self([image])
         return list(self.classes or ())
 
-    def with_reading(self, work: Callable[[], R], image: Array) -> R:
+    def with_reading[R](self, work: Callable[[], R], image: Array) -> R:
         """Do some work on an image, and start again if the model turns out to be misjudged.
 
         Logits can look like probabilities at first. And a model of unknown input size may refuse

@@ -66,7 +66,7 @@ class Backbone(Part, ABC):
 class Exportable(Protocol):
     """A backbone that has an ONNX form."""
 
-    def to_onnx(self, graph: "Graph", planes: Any) -> list[FeatureGrid]:
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
         """Add the nodes for ``prepare`` and ``extract``. ``planes`` has shape (1, 3, H, W)."""
 
 

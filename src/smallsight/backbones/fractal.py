@@ -37,7 +37,7 @@ class FractalBackbone(Backbone):
     def describe(self) -> str:
         return "pooled fractal features" + (", in grey" if self.grey else "")
 
-    def to_onnx(self, graph: "Graph", planes: Any) -> list[FeatureGrid]:
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
         grey = brightness(planes)
         parts = _describe(graph, grey, LEVELS)
         for channel in (0, 2):
@@ -50,12 +50,12 @@ class FractalBackbone(Backbone):
         return [FeatureGrid(np.concatenate(parts)[None, None])]
 
 
-def _even(graph: "Graph", plane: Any) -> Any:
+def _even(graph: Graph, plane: Any) -> Any:
     """Repeats the last row and column. Halving drops them again where they were not needed."""
     return graph.Pad(plane, [0, 0, 0, 0, 0, 0, 1, 1], mode="edge")
 
 
-def _halve(graph: "Graph", pooling: str, plane: Any) -> Any:
+def _halve(graph: Graph, pooling: str, plane: Any) -> Any:
     return graph.add(pooling, [_even(graph, plane)], **HALVE)  # type: ignore[arg-type]
 
 
@@ -63,7 +63,7 @@ def _log_box_count(relief: Any) -> Any:
     return np.log(relief * BOXES + 1) / np.log(2)
 
 
-def _describe(graph: "Graph", plane: Any, levels: int) -> list[Any]:
+def _describe(graph: Graph, plane: Any, levels: int) -> list[Any]:
     """The pooled maps of each level, in the order of ``fractal.pooled.MAPS``."""
     low = high = mean = finest = plane
     parts = []

@@ -98,7 +98,7 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
         _write_files(options, exhibits, summary, len(paths) - skipped.count, explainer.whole.name)
 
 
-def _prepare(options: argparse.Namespace) -> tuple["Explainer", list[str]]:
+def _prepare(options: argparse.Namespace) -> tuple[Explainer, list[str]]:
     """Check what can be checked before the model is loaded, which may take long."""
     from smallsight.explaining.explainer import Explainer
     from smallsight.explaining.labelled import labelled_images, list_images
@@ -126,8 +126,8 @@ def _prepare(options: argparse.Namespace) -> tuple["Explainer", list[str]]:
 
 def _write_files(
     options: argparse.Namespace,
-    exhibits: list["Exhibit"],
-    summary: "Summary | None",
+    exhibits: list[Exhibit],
+    summary: Summary | None,
     total: int,
     model: str,
 ) -> None:
@@ -147,7 +147,7 @@ def _write_files(
         say(f"wrote the figure to {options.figure}")
 
 
-def _cells(found: "Explanation") -> Iterator[str]:
+def _cells(found: Explanation) -> Iterator[str]:
     mrp, drop = found.mrp, found.maximal_drop
     yield str(found.label)
     yield percent(found.whole_confidence)

@@ -66,12 +66,15 @@ def build_parser() -> Parser:
         prog="smallsight",
         description="Train an image classifier on a CPU, learn honestly how good it is, "
         "and see the smallest patch that decides it.",
+        suggest_on_error=True,
     )
     parser.add_argument("--version", action="version", version=f"smallsight {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in COMMANDS:
         name = module.__name__.rpartition(".")[2]
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, suggest_on_error=True
+        )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser

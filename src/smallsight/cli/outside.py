@@ -53,7 +53,7 @@ def fractions(text: str) -> list[float]:
     return [float(number) for number in text.replace(",", " ").split()]
 
 
-def model_of(options: argparse.Namespace) -> "Model | WholeImageModel":
+def model_of(options: argparse.Namespace) -> Model | WholeImageModel:
     """Open the model that the arguments name."""
     from smallsight.adapters.opening import open_model
 

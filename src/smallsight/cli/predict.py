@@ -68,7 +68,7 @@ def _check_options(options: argparse.Namespace) -> None:
             raise InputError(f"--{name} does not go with {source}; name the images or their folder")
 
 
-def _predict_files(model: "Model", options: argparse.Namespace, skipped: Skipped) -> None:
+def _predict_files(model: Model, options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.cluster import run_job
     from smallsight.data.folders import find_images
     from smallsight.workflows.predict import Predictions
@@ -89,7 +89,7 @@ def _predict_files(model: "Model", options: argparse.Namespace, skipped: Skipped
     say(f"wrote the report to {options.report}")
 
 
-def _predict_watched(model: "Model", options: argparse.Namespace, skipped: Skipped) -> None:
+def _predict_watched(model: Model, options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.workflows.watch import watch
 
     records = watch(model, options.watch, new_only=options.new_only, on_error=skipped)
@@ -98,7 +98,7 @@ def _predict_watched(model: "Model", options: argparse.Namespace, skipped: Skipp
     say(f"stopped watching {options.watch}")
 
 
-def _predict_named(model: "Model", options: argparse.Namespace, skipped: Skipped) -> None:
+def _predict_named(model: Model, options: argparse.Namespace, skipped: Skipped) -> None:
     from smallsight.data.watching.named import NamedFiles
     from smallsight.workflows.watch import predict_each, warm_up
 
@@ -110,7 +110,7 @@ def _predict_named(model: "Model", options: argparse.Namespace, skipped: Skipped
 
 
 def _print_records(
-    model: "Model", records: Iterable["Prediction"], as_json: bool, flush: bool = False
+    model: Model, records: Iterable[Prediction], as_json: bool, flush: bool = False
 ) -> None:
     from smallsight.workflows.predict import columns_of
 

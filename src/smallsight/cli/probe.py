@@ -123,7 +123,7 @@ def _given(options: argparse.Namespace, names: Sequence[str], prefix: str = "") 
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _sample(options: argparse.Namespace, skipped: Skipped) -> "Sample":
+def _sample(options: argparse.Namespace, skipped: Skipped) -> Sample:
     import numpy as np
 
     from smallsight.data.folders import find_images
@@ -141,7 +141,7 @@ def _sample(options: argparse.Namespace, skipped: Skipped) -> "Sample":
     return Sample.of(paths, skipped)
 
 
-def _print_components(result: "Probe") -> None:
+def _print_components(result: Probe) -> None:
     for metric, measure in result.measures.items():
         rows = [[f"{measure.title} used", "Pairs", "Layer's components", "Feature's components"]]
         for feature in result.features:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def present(
-    result: "Evaluation",
+    result: Evaluation,
     as_json: bool,
     report: Path | None,
     predictions: Path | None = None,
@@ -39,7 +39,7 @@ def present(
         _print_summary(result)
 
 
-def _print_summary(assessment: "Assessment") -> None:
+def _print_summary(assessment: Assessment) -> None:
     scores = assessment.metrics
     results = dict.fromkeys([assessment.headline, *assessment.line_facts, scores.verdict])
     print(*map(printable, results), sep="\n", end="\n\n")
@@ -53,7 +53,7 @@ def _print_summary(assessment: "Assessment") -> None:
     print(textwrap.fill(printable(assessment.account), 100))
 
 
-def _print_scores(scores: "Metrics") -> None:
+def _print_scores(scores: Metrics) -> None:
     print_table(
         [
             ("Accuracy", percent(scores.accuracy)),
@@ -72,7 +72,7 @@ def _print_scores(scores: "Metrics") -> None:
     print()
 
 
-def _print_study(study: "Study") -> None:
+def _print_study(study: Study) -> None:
     weakest = [min(each) for each in zip(*map(study.class_accuracy, study.present), strict=True)]
     rows = zip(study.sizes, study.right.mean(axis=0), weakest, strict=True)
     cells = [(f"{size} px", percent(accuracy), percent(least)) for size, accuracy, least in rows]

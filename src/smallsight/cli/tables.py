@@ -73,7 +73,7 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        print(row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:]), sep="  ")
+        print(row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:], strict=True), sep="  ")
 
 
 def _width(text: str) -> int:

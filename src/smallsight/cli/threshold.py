@@ -56,7 +56,7 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
         _print_summary(change)
 
 
-def _print_summary(change: "ThresholdChange") -> None:
+def _print_summary(change: ThresholdChange) -> None:
     from smallsight.workflows.threshold import shown
 
     before, after = change.before, change.after

@@ -11,7 +11,7 @@ from smallsight.data.labels import is_normal_name
 from smallsight.errors import ImageError
 from smallsight.pixels import Array
 
-Polygon = tuple[float, ...]
+type Polygon = tuple[float, ...]
 """Its corners, as x1, y1, x2, y2, and so on."""
 
 SUBPIXEL_BITS = 4  # of the corners that OpenCV draws; more would overflow on very wide images
@@ -50,7 +50,7 @@ class Annotation:
         polygons: Sequence[Polygon],
         relative: bool = False,
         image_shape: tuple[int, int] | None = None,
-    ) -> "Annotation":
+    ) -> Annotation:
         """An annotation whose box is the smallest that holds the polygons."""
         xs = [x for polygon in polygons for x in polygon[0::2]]
         ys = [y for polygon in polygons for y in polygon[1::2]]

@@ -73,7 +73,7 @@ class ArrayCache:
     def append(self, array: Array) -> None:
         self._entries.append(self._store.put(array))
 
-    def take(self, indices: Iterable[int]) -> "ArrayCache":
+    def take(self, indices: Iterable[int]) -> ArrayCache:
         part = ArrayCache()
         part._store, part._entries = self._store, [self._entries[index] for index in indices]
         return part

@@ -55,7 +55,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __add__(self, other: "Dataset") -> "Dataset":
+    def __add__(self, other: Dataset) -> Dataset:
         return Dataset(
             self.paths + other.paths,
             self.labels + other.labels,
@@ -65,7 +65,7 @@ class Dataset:
             tuple(dict.fromkeys(self.other_files + other.other_files)),
         )
 
-    def take(self, indices: Iterable[int]) -> "Dataset":
+    def take(self, indices: Iterable[int]) -> Dataset:
         """The images at ``indices``, in that order."""
         chosen = list(indices)
         return Dataset(

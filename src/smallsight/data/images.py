@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from smallsight.parallel import adaptive_map
 from smallsight.pixels import Array, as_image
 from smallsight.progress import track
 
-R = TypeVar("R")
 LARGEST_FILE = 1 << 31
-OnError = Callable[[ImageError], None]
+type OnError = Callable[[ImageError], None]
 
 
 class Encoded(NamedTuple):
@@ -27,7 +26,7 @@ class Encoded(NamedTuple):
     """Why they could not be read."""
 
 
-Source = PathLike | Array | Encoded
+type Source = PathLike | Array | Encoded
 
 
 def read_image(path: PathLike) -> Array:
@@ -47,7 +46,7 @@ def read_image(path: PathLike) -> Array:
     return measure(path, lambda image: image)
 
 
-def measure(source: Source, function: Callable[[Array], R], name: str = "") -> R:
+def measure[R](source: Source, function: Callable[[Array], R], name: str = "") -> R:
     """Apply ``function`` to an image's pixels, so that any ImageError names the image.
 
     Parameters
@@ -77,7 +76,7 @@ def measure(source: Source, function: Callable[[Array], R], name: str = "") -> R
         raise ImageError(f"{name}: {error}" if name else str(error)) from error
 
 
-def map_images(
+def map_images[R](
     function: Callable[[Array], R],
     sources: Sequence[Source],
     description: str,
@@ -103,7 +102,7 @@ def map_images(
     )
 
 
-def map_sources(
+def map_sources[R](
     function: Callable[[Source, str], R],
     sources: Sequence[Source],
     description: str,

@@ -3,12 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
 
 from smallsight.data.images import Encoded, OnError, Source, map_sources, measure
 from smallsight.pixels import Array
-
-R = TypeVar("R")
 
 
 def path_of(source: Source) -> str | None:
@@ -18,7 +15,7 @@ def path_of(source: Source) -> str | None:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else None
 
 
-def map_pixels(
+def map_pixels[R](
     function: Callable[..., R],
     sources: Sequence[Source],
     description: str,

@@ -43,7 +43,7 @@ PLACEHOLDERS = {"-", "--", "?", "??", "???", "\u2013", "\u2014"}
 Columns = Mapping[str, str]
 """For any of "path", "label", "group" and "mask", the header that it has in the user's table."""
 
-Record = tuple[int, list[str]]
+type Record = tuple[int, list[str]]
 """A row's line number, and its cells."""
 
 

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from smallsight.pixels import Array, as_image, to_grey
 # tifffile logs a file's faults without its name. Each is raised here as an error that has it.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-R = TypeVar("R")
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MOST_VOXELS = 1 << 30
 SHORTEST_SIDE = 5  # an array with a shorter axis is taken for the channels of a colour image
@@ -43,7 +42,7 @@ def read_volume(path: PathLike) -> Array:
     return volume
 
 
-def map_images_and_volumes(
+def map_images_and_volumes[R](
     function: Callable[[Array], R],
     sources: Sequence[Source],
     description: str,
@@ -55,7 +54,7 @@ def map_images_and_volumes(
     )
 
 
-def _measure_either(source: Source, function: Callable[[Array], R]) -> R:
+def _measure_either[R](source: Source, function: Callable[[Array], R]) -> R:
     file = read_encoded(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
     if isinstance(file, Encoded) and file.content.startswith(TIFF_SIGNATURES):
         try:
@@ -75,7 +74,7 @@ def _decode_stack(content: bytes) -> Array | None:
     try:
         with tifffile.TiffFile(io.BytesIO(content)) as tiff:
             return _read_planes(tiff)
-    except (ImageError, MemoryError):
+    except ImageError, MemoryError:
         raise
     except Exception as error:  # tifffile and its codecs have no common class of error
         raise ImageError("not a readable TIFF file: damaged or cut off") from error

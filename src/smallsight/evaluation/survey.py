@@ -27,7 +27,7 @@ SCALE = ("Extremely easy", "Easy", "Neither", "Hard", "Extremely hard")
 LARGEST_FILE = 1 << 22
 
 
-Question = dict[str, Any]
+type Question = dict[str, Any]
 
 
 def make_key(comparison: Comparison, questions: int, seed: int) -> dict[str, Any]:
@@ -181,7 +181,7 @@ def _key_and_answers(files: Sequence[Path]) -> tuple[dict[str, Any], list[dict[s
 def _read(file: Path) -> dict[str, Any]:
     try:
         content = json.loads(file.read_bytes()) if file.stat().st_size <= LARGEST_FILE else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         content = None
     if not isinstance(content, dict) or content.get("format") not in (KEY, ANSWERS):
         raise InputError(f"{file} is neither a survey's key nor a file of its answers")

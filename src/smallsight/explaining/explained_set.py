@@ -69,7 +69,7 @@ class ExplainedSet:
             )
         return rows
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """A matplotlib figure with the patch paper's summary charts."""
         from smallsight.plots.patch_summary import summary_figure
 

@@ -40,7 +40,7 @@ class Explainer:
         The model itself, if it scores all its patches at once and so needs no search.
     """
 
-    model: "Model | WholeImageModel"
+    model: Model | WholeImageModel
     label: Any = None
     criteria: Criteria = Criteria()  # noqa: RUF009 (it is frozen)
     budget: int | None = None
@@ -58,7 +58,7 @@ class Explainer:
         if self.label is not None and self.whole.classes is not None:
             self._indices(self.whole.classes, self.label)  # a wrong one is refused before any work
 
-    def _adopt(self, model: "Model") -> None:
+    def _adopt(self, model: Model) -> None:
         """Take one of smallsight's own models."""
         from smallsight.adapters.ours import as_whole
 

@@ -90,8 +90,9 @@ def _drop(judge: Callable[[list[Array]], Array], image: Array) -> tuple[float, f
 def _by_whole(model: WholeImageModel, indices: list[int], crops: list[Array]) -> Array:
     """Shape (crops, 1). Classes add up, unless each has a probability of its own."""
     probabilities = np.exp(model(crops))[:, indices]
-    combine = np.max if model.is_multilabel else np.sum
-    return combine(probabilities, axis=1, keepdims=True)
+    if model.is_multilabel:
+        return probabilities.max(axis=1, keepdims=True)
+    return probabilities.sum(axis=1, keepdims=True)
 
 
 def _by_size(model: Any, indices: list[int], crops: list[Array]) -> Array:

@@ -65,7 +65,7 @@ class DimensionFit(Measurement):
     intercept: float
 
     @classmethod
-    def from_law(cls, law: ScalingLaw, method: str, specimen: Specimen) -> "DimensionFit":
+    def from_law(cls, law: ScalingLaw, method: str, specimen: Specimen) -> DimensionFit:
         """Judge how well a straight line fits what ``method`` found in ``specimen``."""
         interval, r_squared, slope, intercept = None, None, math.nan, math.nan
         if np.count_nonzero(law.fitted) >= 2:
@@ -137,7 +137,7 @@ class DimensionFit(Measurement):
             "by_size": self.table(),
         }
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The log-log plot, with the fitted line."""
         from smallsight.plots.fractal import dimension_figure
 

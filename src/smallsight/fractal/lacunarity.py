@@ -44,7 +44,7 @@ class LacunarityCurve(Measurement):
     def columns(self) -> dict[str, Array]:
         return {"size": self.sizes, "lacunarity": self.lacunarity}
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Lacunarity against box size, on logarithmic axes."""
         from smallsight.plots.fractal import lacunarity_figure
 

@@ -91,7 +91,7 @@ class MultifractalSpectrum(Measurement):
         """Plain values for JSON."""
         return {"width": self.width, "sizes": self.sizes.tolist(), "by_order": self.table()}
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """D(q) against q, beside f(alpha) against alpha."""
         from smallsight.plots.fractal import spectrum_figure
 

@@ -35,7 +35,7 @@ class Measurement(ABC):
         """The table's columns by name."""
 
     @abstractmethod
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw the result. Save it with the figure's ``savefig``."""
 
     def table(self) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from smallsight.fractal.drawings import is_drawing, otsu_threshold
 from smallsight.fractal.foreground import choose_foreground
 from smallsight.pixels import Array, as_image, to_grey, to_kernel_type
 
-Threshold = float | str
+type Threshold = float | str
 FOREGROUNDS = ("auto", "light", "dark")
 THRESHOLDS = ("auto", "otsu", "none")
 MOST_CHANNELS = 4  # an array with a longer last axis is a volume

@@ -99,7 +99,7 @@ def fit_frame_check(features: Array, random: np.random.Generator) -> FrameCheck:
     varies = gain > 0
     standardized = ((texture - centre) * gain)[:, varies].astype(float)
     variances, axes = np.linalg.eigh(standardized.T @ standardized / len(texture))
-    whitening = np.zeros((len(centre), max(varies.sum(), 1)), np.float32)
+    whitening = np.zeros((len(centre), max(int(varies.sum()), 1)), np.float32)
     whitening[varies] = (
         gain[varies, None] * axes / np.sqrt(variances + SHRINKAGE + 1 / len(texture))
     )

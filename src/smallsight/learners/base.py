@@ -16,7 +16,7 @@ from smallsight.model.patch_scores import CropScorer
 from smallsight.model.thresholds import Target
 from smallsight.pixels import Array
 
-Calibrate = Callable[[Scores, Examples], Decision]
+type Calibrate = Callable[[Scores, Examples], Decision]
 """From the heads' held-out scores for some examples to a decision without a threshold."""
 
 ENOUGH_TO_CALIBRATE, ENOUGH_OF_A_CLASS = 1000, 100  # images; more are better spent on training
@@ -90,7 +90,7 @@ def validation_split(examples: Examples, target: Target | None, seed: int) -> Ar
     It takes as few as will do: a sixth, less of a large set, and up to a third where the target
     rate needs more. A rare class sets the share, so more images of the others never shrink it.
     """
-    rarest = np.bincount(examples.labels).min()
+    rarest = int(np.bincount(examples.labels).min())
     most_parts = min(len(examples) // ENOUGH_TO_CALIBRATE, rarest // ENOUGH_OF_A_CLASS)
     for parts in (max(most_parts, USUAL_PARTS), USUAL_PARTS, *FEWER_PARTS):
         held = hold_out(examples.labels, examples.groups, parts, seed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from smallsight.model.preprocessing import ImagePreprocessing
 from smallsight.parallel import ordered_map
 from smallsight.pixels import Array
 
-R = TypeVar("R")
 FOLDS = 5
 
 
@@ -99,7 +98,7 @@ class Examples:
         arrays = {name: getattr(self, name)[indices] for name in columns}
         return replace(self, sources=[self.sources[index] for index in indices], **arrays)
 
-    def map(self, function: Callable[[Array], R], description: str) -> Iterator[R]:
+    def map[R](self, function: Callable[[Array], R], description: str) -> Iterator[R]:
         """Yield ``function(preprocessed image)`` for each, in order, using all cores."""
 
         def apply(image: Array, is_file: bool) -> R:
@@ -107,7 +106,7 @@ class Examples:
 
         return (result for _, result in map_pixels(apply, self.sources, description))
 
-    def map_numbered(self, function: Callable[[Array, int], R], description: str) -> Iterator[R]:
+    def map_numbered[R](self, function: Callable[[Array, int], R], description: str) -> Iterator[R]:
         """The same, for a function that also takes each image's index."""
         numbered = enumerate(self.map(np.asarray, description))
         return ordered_map(lambda pair: function(pair[1], pair[0]), numbered)

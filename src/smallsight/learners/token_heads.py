@@ -35,7 +35,7 @@ class Supply:
     defects: int
 
     @classmethod
-    def of(cls, examples: Examples) -> "Supply":
+    def of(cls, examples: Examples) -> Supply:
         is_defective = examples.is_defective
         return cls(examples.objects(~is_defective), examples.objects(is_defective))
 

@@ -46,7 +46,7 @@ class Tokens:
     examples: Examples
     folds: Array
 
-    def take(self, indices: Array) -> "Tokens":
+    def take(self, indices: Array) -> Tokens:
         geometries = [self.geometries[index] for index in indices]
         about = self.examples.take(indices), self.folds[indices]
         return Tokens(self.cells.take(indices), geometries, *about)

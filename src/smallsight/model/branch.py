@@ -10,7 +10,7 @@ from smallsight.backbones.base import Backbone, FeatureGrid
 from smallsight.heads.base import Head
 from smallsight.pixels import Array
 
-Cells = dict[str, Sequence[FeatureGrid]]
+type Cells = dict[str, Sequence[FeatureGrid]]
 """For one image, the scores of its cells from each head that gives any, under the head's name."""
 
 
@@ -30,7 +30,7 @@ class BatchScores:
     cells: list[Cells]
 
     @classmethod
-    def concatenate(cls, batches: Sequence["BatchScores"]) -> "BatchScores":
+    def concatenate(cls, batches: Sequence[BatchScores]) -> BatchScores:
         """The same heads' scores for one batch of images after another."""
         if len(batches) == 1:
             return batches[0]
@@ -38,12 +38,12 @@ class BatchScores:
         images = {name: np.concatenate([each.images[name] for each in batches]) for name in names}
         return cls(images, [cells for each in batches for cells in each.cells])
 
-    def __or__(self, other: "BatchScores") -> "BatchScores":
+    def __or__(self, other: BatchScores) -> BatchScores:
         """These heads' scores together with other heads' for the same images."""
         cells = [own | theirs for own, theirs in zip(self.cells, other.cells, strict=True)]
         return BatchScores(self.images | other.images, cells)
 
-    def take(self, indices: Any) -> "BatchScores":
+    def take(self, indices: Any) -> BatchScores:
         images = {name: scores[indices] for name, scores in self.images.items()}
         return BatchScores(images, [self.cells[index] for index in indices])
 

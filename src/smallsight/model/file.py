@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 ENTRY = "smallsight"
-Header = dict[str, Any]
+type Header = dict[str, Any]
 
 
-def contents_of(model: "Model") -> tuple[Header, Tensors]:
+def contents_of(model: Model) -> tuple[Header, Tensors]:
     """What is stored of a model. ``loading`` puts it together again."""
     tensors: Tensors = {}
 

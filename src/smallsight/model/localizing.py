@@ -13,7 +13,7 @@ from smallsight.patches.geometry import Geometry
 from smallsight.pixels import Array
 from smallsight.probability import softmax
 
-Levels = list[tuple[Array, Geometry]]
+type Levels = list[tuple[Array, Geometry]]
 """For each patch size, smallest first: logits of shape (cells, classes), and where they lie."""
 
 RASTER_SIDE = 192  # defects less than about a hundredth of the image apart count as one

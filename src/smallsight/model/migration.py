@@ -6,7 +6,7 @@ from smallsight.data.depth import BYTES, INTEGERS
 from smallsight.model.file import Header
 from smallsight.parts import Settings, Tensors, under_prefix, with_prefix
 
-Converted = tuple[Header, Tensors, Header, Tensors]
+type Converted = tuple[Header, Tensors, Header, Tensors]
 """A backbone's entry and tensors, and then its one head's."""
 
 
@@ -18,7 +18,8 @@ def from_format_1(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
     if kind == "blend":
         parts = {x: (settings[x], under_prefix(x, tensors)) for x in ("patch", "fractal")}
         weights, offsets = tensors["weights"].tolist(), tensors["offsets"].tolist()
-    branches, converted = [], Tensors()
+    branches = []
+    converted: Tensors = {}
     for number, (name, (own_settings, own)) in enumerate(parts.items()):
         convert = CONVERTERS[name]
         backbone, backbone_tensors, head, head_tensors = convert(own_settings, own, len(classes))

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import or_
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -28,7 +28,6 @@ from smallsight.parallel import batches
 from smallsight.patches.pyramid import Box
 from smallsight.pixels import Array
 
-R = TypeVar("R")
 FEW_IMAGES = 8  # with more, the cores are better spent on images than on one matrix product
 
 
@@ -153,7 +152,7 @@ class Model:
         for index, record in self.stream(records, images, on_error):
             yield index, replace(record, path=path_of(images[index]))
 
-    def stream(
+    def stream[R](
         self,
         work: Callable[[list[Prepared]], Iterable[R]],
         images: Sequence[Source],

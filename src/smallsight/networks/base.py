@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,8 +14,6 @@ from smallsight.parts import Settings, Tensors
 from smallsight.patches.geometry import Lattice
 from smallsight.patches.pyramid import ScorePyramid
 from smallsight.pixels import Array, to_planes
-
-M = TypeVar("M", bound=nn.Module)
 
 
 class PatchNetwork(nn.Module, Backbone):
@@ -162,7 +160,7 @@ def to_any_gpu(value: Any) -> Any:
     return value.to("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def place(module: M) -> M:
+def place[M: nn.Module](module: M) -> M:
     """Move to the GPU if there is one, in the memory layout that convolutions like."""
     to_any_gpu(module)
     for parameter in module.parameters():

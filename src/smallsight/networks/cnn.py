@@ -103,7 +103,7 @@ class WholeImageNetwork(TrainableNetwork):
     def extract(self, prepared: Sequence[Array], every_size: bool) -> Iterator[list[FeatureGrid]]:
         return ([FeatureGrid(level.scores)] for (level,) in self.scan(prepared, self.sizes))
 
-    def to_onnx(self, graph: "Graph", planes: Any) -> list[FeatureGrid]:
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
         if self.grey:
             planes = graph.Expand(brightness(planes), [1, 3, 1, 1])
         like_pillow = {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}

@@ -45,4 +45,4 @@ class DenseNetwork(TrainableNetwork):
             pixels = budget * (8 if is_one_patch else 1)
             for batch in batches(alike, max(pixels // (height * width), 1)):
                 for scores in zip(*self.read(batch, sizes), strict=True):
-                    yield list(map(Level.regular, sizes, scores))
+                    yield list(map(Level.regular, sizes, scores, strict=True))

@@ -51,7 +51,7 @@ class JointNetwork(PatchNetwork):
             joined = replace(large, scores=self._joined(small[-1].scores, large.scores))
             yield [*small, joined][-len(sizes) :]
 
-    def to_onnx(self, graph: "Graph", planes: Any) -> list[FeatureGrid]:
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
         small = self.scratch.to_onnx(graph, planes)
         large = self.pretrained.to_onnx(graph, planes)[-1]
         return [*small, replace(large, values=self._joined(small[-1].values, large.values))]

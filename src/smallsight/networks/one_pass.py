@@ -152,7 +152,7 @@ class OnePassNetwork(DenseNetwork):
     def own_settings(self) -> Settings:
         return {"sizes": self.sizes, "separate": self.separate}
 
-    def to_onnx(self, graph: "Graph", planes: Any) -> list[FeatureGrid]:
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
         height, width = planes.shape[2], planes.shape[3]
         grids = []
         for size, scores in zip(self.sizes, trace(self, graph, planes), strict=True):

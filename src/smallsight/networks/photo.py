@@ -77,7 +77,7 @@ class PhotoNetwork(TrainableNetwork):
         inside = (self._inside(*level, height, width) for level in zip(sizes, grids, strict=True))
         return [Level(at.size, scores, at.rows, at.columns) for scores, at in inside]
 
-    def to_onnx(self, graph: "Graph", planes: Any) -> list[FeatureGrid]:
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
         height, width = planes.shape[2], planes.shape[3]
         padded = repeat_edges(planes, 2, -self.padding, self._padded_end(height))
         padded = repeat_edges(padded, 3, -self.padding, self._padded_end(width))

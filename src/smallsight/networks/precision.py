@@ -4,11 +4,10 @@ import torch
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Other devices only imitate it, which is slower than float32. An older torch cannot tell."""
+    """Other devices only imitate it, which is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    can_tell = hasattr(torch.cpu, "get_capabilities")
-    return can_tell and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def autocast(device: torch.device, enabled: bool = True) -> torch.autocast:

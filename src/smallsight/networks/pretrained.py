@@ -116,7 +116,7 @@ class PretrainedNetwork(PatchNetwork):
         levels = [self.heads(cells, self.sizes.index(size)).mean(dim=(3, 4)) for size in sizes]
         return [self.without_normal(scores) for scores in levels]
 
-    def to_onnx(self, graph: "Graph", planes: Any) -> list[FeatureGrid]:
+    def to_onnx(self, graph: Graph, planes: Any) -> list[FeatureGrid]:
         padded, shape = planes, (planes.shape[2], planes.shape[3])
         for axis, side in zip((2, 3), shape, strict=True):
             whole_cells = (side + self.stride - 1) // self.stride * self.stride

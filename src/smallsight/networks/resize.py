@@ -16,7 +16,7 @@ from smallsight.parts import Settings
 
 INPUT_SIDE = 32
 CHUNK = 64  # patches run at a time on a CPU, where more would leave the cache
-NetworkMaker = nn.Module | Callable[[int, int], nn.Module]
+type NetworkMaker = nn.Module | Callable[[int, int], nn.Module]
 
 
 def all_cnn(channels: int, classes: int, last_relu: bool = True, width: int = 96) -> nn.Module:

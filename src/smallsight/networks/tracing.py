@@ -29,7 +29,7 @@ class _EverySize(nn.Module):
 
 def trace(
     network: PatchNetwork,
-    graph: "Graph",
+    graph: Graph,
     planes: Any,
     multiple_of: int = 0,
     fixed_shape: Sequence[int] | None = None,

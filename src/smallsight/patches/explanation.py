@@ -72,7 +72,7 @@ class Explanation:
     """Whether every patch was scored. If not, a larger budget may find more cMIRCs."""
     mircs_complete = True
     """Whether the search for MIRCs ended within its budget, and so found them all."""
-    exhibit: "Exhibit | None" = None
+    exhibit: Exhibit | None = None
     """The pictures that ``plot`` draws; ``explain`` keeps them."""
 
     def __init__(
@@ -251,7 +251,7 @@ class Explanation:
             for level, right in zip(self.pyramid, self.right, strict=True)
         ]
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """A matplotlib figure: the image, its MRP, the best smaller patch and the curve."""
         from smallsight.plots.explanation import explanation_figure
 

@@ -69,7 +69,7 @@ class Scatter:
         return np.hstack([self.centres - self.sides / 2, self.centres + self.sides / 2])
 
 
-Geometry = Lattice | Scatter
+type Geometry = Lattice | Scatter
 
 
 def spans(count: Any, size: int, stride: int, padding: int, side: Any, like: Array) -> Array:

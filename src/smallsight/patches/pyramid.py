@@ -23,7 +23,7 @@ class Box:
         place = {"left": self.left, "top": self.top, "width": self.width, "height": self.height}
         return {**place, "confidence": round(self.confidence, 6)}
 
-    def overlap(self, other: "Box") -> int:
+    def overlap(self, other: Box) -> int:
         """The number of pixels in both."""
         width = min(self.left + self.width, other.left + other.width) - max(self.left, other.left)
         height = min(self.top + self.height, other.top + other.height) - max(self.top, other.top)
@@ -62,7 +62,7 @@ class Level:
         (top, bottom), (left, right) = self.rows[row].tolist(), self.columns[column].tolist()
         return left, top, right - left, bottom - top
 
-    def shifted(self, left: int, top: int) -> "Level":
+    def shifted(self, left: int, top: int) -> Level:
         """The same patches, in an image of which this level's is a part with that corner."""
         return Level(self.size, self.scores, self.rows + top, self.columns + left)
 
@@ -79,5 +79,5 @@ def _regular_spans(count: int, size: int, stride: int) -> Array:
     return spans
 
 
-ScorePyramid = list[Level]
+type ScorePyramid = list[Level]
 """The levels of one image, smallest patches first."""

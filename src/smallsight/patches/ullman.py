@@ -24,8 +24,8 @@ class Node:
     answer: Answer
     finest: int
     """The most samples along a side that the model sees."""
-    parent: "Node | None" = None
-    descendants: list["Node"] = field(default_factory=list)
+    parent: Node | None = None
+    descendants: list[Node] = field(default_factory=list)
 
     @property
     def box(self) -> Box:
@@ -47,7 +47,7 @@ class Node:
         return self.answer.confidence - max(each.answer.confidence for each in self.descendants)
 
     @property
-    def lineage(self) -> list["Node"]:
+    def lineage(self) -> list[Node]:
         """From the whole image down to this crop."""
         return [*(self.parent.lineage if self.parent else ()), self]
 

@@ -18,7 +18,7 @@ ROW_WIDTH, ROW_HEIGHT = 8, 2.2  # inches
 PICTURE_STYLE = {"cmap": "gray", "vmin": 0, "vmax": 255}
 
 
-def explanation_figure(rows: Sequence[tuple["Explanation", "Exhibit | None"]]) -> Figure:
+def explanation_figure(rows: Sequence[tuple[Explanation, Exhibit | None]]) -> Figure:
     """A row for each explanation: the image, its MRP, the best smaller patch and the curve.
 
     An MRP that is not proven minimal has a dashed outline, and says so. Without an exhibit, only
@@ -37,7 +37,7 @@ def explanation_figure(rows: Sequence[tuple["Explanation", "Exhibit | None"]]) -
     return figure
 
 
-def explanation_html(found: "Explanation") -> str:
+def explanation_html(found: Explanation) -> str:
     """What a notebook shows of an explanation."""
     lines = [f"{found.label}: {found.whole_confidence:.1%} for the whole image."]
     if mrp := found.mrp:
@@ -56,7 +56,7 @@ def _count(name: str, count: int, is_complete: bool) -> str:
     return f"{name}: {count:,}." if is_complete else f"{name} found within the budget: {count:,}."
 
 
-def _draw_pictures(whole: Any, crops: list[Any], found: "Explanation", pictures: "Exhibit") -> None:
+def _draw_pictures(whole: Any, crops: list[Any], found: Explanation, pictures: Exhibit) -> None:
     height, width = pictures.shape
     whole.imshow(to_bytes(pictures.picture), extent=(0, width, height, 0), **PICTURE_STYLE)
     if found.mrp is None:
@@ -79,7 +79,7 @@ def _draw_pictures(whole: Any, crops: list[Any], found: "Explanation", pictures:
             axes.text(0.5, -0.04, doubt, fontsize=9, color=colour, **below)
 
 
-def _draw_curve(axes: Any, found: "Explanation") -> None:
+def _draw_curve(axes: Any, found: Explanation) -> None:
     axes.plot(found.sizes, found.confidence, ".-", c="black", lw=1)
     for box, colour in ((found.mrp, BLUE), (found.unrecognizable, RED)):
         if box is not None:

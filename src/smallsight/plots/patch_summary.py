@@ -16,7 +16,7 @@ MOST_CLASSES = 6  # more lines would hide each other in so small a panel
 PALE_BLUE = "#a9c7ee"
 
 
-def summary_figure(summary: "Summary") -> Figure:
+def summary_figure(summary: Summary) -> Figure:
     """Six panels: the paper's figures 7, 4, 5, 6 and 9, and the sizes of the MRPs."""
     size_label = "Patch size (pixels)" if summary.in_pixels else "Patch size (% of the image)"
     with chart_style():
@@ -38,7 +38,7 @@ def summary_figure(summary: "Summary") -> Figure:
     return figure
 
 
-def _draw_accuracy(axes: Any, summary: "Summary") -> None:
+def _draw_accuracy(axes: Any, summary: Summary) -> None:
     for label in summary.labels[:MOST_CLASSES] if summary.labels[1:] else ():
         axes.plot(summary.sizes, 100 * summary.accuracy_by_size(label), lw=1, label=caption(label))
     overall = 100 * summary.accuracy_by_size()
@@ -48,7 +48,7 @@ def _draw_accuracy(axes: Any, summary: "Summary") -> None:
     axes.legend(loc="best")
 
 
-def _draw_mrps(axes: Any, summary: "Summary") -> None:
+def _draw_mrps(axes: Any, summary: Summary) -> None:
     below = np.zeros(len(summary.sizes))
     for proven, colour, name in ((True, BLUE, "Proven"), (False, PALE_BLUE, "Smallest found")):
         kept = [each for each in summary.records if each.mrp_size and each.proven == proven]
@@ -59,7 +59,7 @@ def _draw_mrps(axes: Any, summary: "Summary") -> None:
     axes.legend(loc="upper right", ncols=2)
 
 
-def _draw_curves(axes: Any, summary: "Summary") -> None:
+def _draw_curves(axes: Any, summary: Summary) -> None:
     with_drop = [each for each in summary.records if each.drop]
     ordered = sorted(with_drop, key=lambda each: each.drop.amount if each.drop else 0)
     for place, colour, name in ((-1, RED, "Largest drop"), (0, BLUE, "Smallest drop")):
@@ -70,7 +70,7 @@ def _draw_curves(axes: Any, summary: "Summary") -> None:
     axes.set(title="Confidence curves", ylabel="Confidence", ylim=(0, 1.04))
 
 
-def _draw_drops(histogram: Any, places: Any, summary: "Summary") -> None:
+def _draw_drops(histogram: Any, places: Any, summary: Summary) -> None:
     amounts = np.clip([each.drop.amount for each in summary.records if each.drop], 0, 1)
     sizes = [summary.scaled(each, each.drop.size) for each in summary.records if each.drop]
     histogram.hist(amounts, np.linspace(0, 1, 21), color=BLUE, rwidth=0.9)
@@ -79,7 +79,7 @@ def _draw_drops(histogram: Any, places: Any, summary: "Summary") -> None:
     places.set(title="Where the drop comes", ylabel="Maximal drop", ylim=(0, 1.04))
 
 
-def _draw_cmircs(axes: Any, summary: "Summary") -> None:
+def _draw_cmircs(axes: Any, summary: Summary) -> None:
     sizes = np.concatenate([summary.scaled(each, each.cmirc_sizes) for each in summary.records])
     per_image = _counts(summary, sizes) / len(summary.records)
     axes.bar(summary.sizes, per_image, _bar_widths(summary), color=BLUE)
@@ -87,11 +87,11 @@ def _draw_cmircs(axes: Any, summary: "Summary") -> None:
     axes.set(title="cMIRCs", ylabel=count, ylim=(0, None))
 
 
-def _counts(summary: "Summary", sizes: Any) -> Any:
+def _counts(summary: Summary, sizes: Any) -> Any:
     return np.bincount(summary.nearest_steps(sizes), minlength=len(summary.sizes))
 
 
-def _bar_widths(summary: "Summary") -> Any:
+def _bar_widths(summary: Summary) -> Any:
     """Each bar fills most of the gap to its neighbours, up to a tenth of the axis."""
     gaps = np.gradient(summary.sizes) if len(summary.sizes) > 1 else summary.sizes
     return np.minimum(0.8 * gaps, 0.1 * summary.sizes[-1])

@@ -22,7 +22,7 @@ SMALLEST_SIDE, LARGEST_SIDE = 8, 512
 # Values of one feature that are held for an exact result. Beyond this they are sketched.
 AT_ONCE = 1 << 26
 
-Function = Callable[[Array], Any]
+type Function = Callable[[Array], Any]
 
 
 def feature_grams(wanted: Any, sample: Sample | None) -> Grams:

@@ -23,7 +23,7 @@ from smallsight.similarity.collector import Collector, Grams, collect_in_passes
 # Of the widest layer, in a batch. Fewer would mean more calls, and more would leave the cache.
 BATCH_VALUES = 1 << 22
 
-Hook = Callable[[str, Tensor], None]
+type Hook = Callable[[str, Tensor], None]
 
 
 class _BatchAxis(NamedTuple):

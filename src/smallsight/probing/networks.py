@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 USUAL_SIDE = 224  # for a small network of unknown input size, where the images' sizes differ
 OVERSHOOT = 1e-3  # by which rounding may take a tensor of pixels outside 0 to 1
 
-Prepare = Callable[[Array], Array]
+type Prepare = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)

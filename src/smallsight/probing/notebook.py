@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def notebook_html(
-    title: str, sentences: Sequence[str], figure: "Figure", rows: Sequence[Sequence[str]] = ()
+    title: str, sentences: Sequence[str], figure: Figure, rows: Sequence[Sequence[str]] = ()
 ) -> str:
     """A title, a list of sentences, a figure, and a table whose first row is its heading."""
     from smallsight.plots.style import chart_style, chart_url

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # The shares of the way from chance to 1 at which a feature is strongly, or partly, encoded.
 STRONGLY, PARTLY = 0.7, 0.3
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +110,7 @@ class Probe:
                 rows.append(row)
         return rows
 
-    def plot(self, metric: str | None = None) -> "Figure":
+    def plot(self, metric: str | None = None) -> Figure:
         """Each feature's score along the layers, with its chance level, as a matplotlib figure.
 
         ``metric`` is by default the first.
@@ -234,7 +234,7 @@ class LayerComparison:
             for layer_a, (layer_b, score) in zip(self.layers_a, self.best_matches, strict=True)
         ]
 
-    def plot(self, metric: str = "cka") -> "Figure":
+    def plot(self, metric: str = "cka") -> Figure:
         """The scores of all pairs of layers, as a heat map in a matplotlib figure."""
         from smallsight.plots.probe import matrix_figure
 

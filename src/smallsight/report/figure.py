@@ -33,7 +33,7 @@ def save_figure(
         images, explanations = [images], [explanations]
     if not 0 < len(explanations) == len(images) <= MOST_ROWS:
         raise InputError(f"a figure takes 1 to {MOST_ROWS} images, and an explanation of each")
-    write_figure(path, list(map(exhibit, map(as_source, images), explanations)))
+    write_figure(path, list(map(exhibit, map(as_source, images), explanations, strict=True)))
 
 
 def figure_format(path: PathLike) -> str:

@@ -27,7 +27,7 @@ from smallsight.text import printable
 
 MOST_IMAGES = 12_000  # in a gallery; each adds about 2 kB to the file
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 def labelled_review(assessment: Assessment) -> Json:

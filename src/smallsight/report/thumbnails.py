@@ -34,7 +34,7 @@ FRACTAL_KINDS = ("fractal", "zfrac-nn")  # the models that decide by fractal dim
 MAP_CELLS = 24  # the least number of windows along a map's shorter side, where there is room
 MAP_SIDE = 192
 
-Pictures = dict[str, str]
+type Pictures = dict[str, str]
 """An image's pictures by name. All are data URLs but "outline", which is an SVG path."""
 
 

@@ -34,12 +34,12 @@ class Components:
     y: int
 
     @classmethod
-    def of(cls, x: int, y: int) -> "Components":
+    def of(cls, x: int, y: int) -> Components:
         """From the two numbers of principal components; the smaller is the number of pairs."""
         return cls(int(min(x, y)), int(x), int(y))
 
     @classmethod
-    def of_folds(cls, counts: Array) -> "Components":
+    def of_folds(cls, counts: Array) -> Components:
         """From the numbers of principal components in each fold, of shape (folds, 2)."""
         median_fold = counts.sum(axis=1).argsort()[len(counts) // 2]
         return cls.of(*counts[median_fold])

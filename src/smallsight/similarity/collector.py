@@ -76,13 +76,13 @@ class Grams(Sequence[Gram]):
             return [self[each] for each in range(len(self))[index]]
         return Gram(self.cache[self.places[index]].astype(float), self.noises[self.places[index]])
 
-    def under_names(self, aliases: Mapping[str, str]) -> "Grams":
+    def under_names(self, aliases: Mapping[str, str]) -> Grams:
         """The same matrices under new names. ``aliases`` gives the old name for each new one."""
         known = dict(zip(self.names, self.places, strict=True))
         kept = {name: known[source] for name, source in aliases.items() if source in known}
         return Grams(list(kept), list(kept.values()), self.cache, self.noises)
 
-    def distinct(self) -> tuple["Grams", Array]:
+    def distinct(self) -> tuple[Grams, Array]:
         """Each matrix once, and for each name the index of its own among those."""
         places, first, which = np.unique(self.places, return_index=True, return_inverse=True)
         names = [self.names[index] for index in first]

@@ -12,7 +12,7 @@ import numpy as np
 from smallsight.fractal.zfrac import window_sizes, zfrac
 from smallsight.pixels import Array
 
-Feature = Callable[[Array], Array]
+type Feature = Callable[[Array], Array]
 
 GREY_LEVELS = 32
 GLCM_PROPERTIES = ("contrast", "dissimilarity", "homogeneity", "energy", "correlation")

@@ -48,7 +48,7 @@ class Gram:
         squares = self.products.diagonal()
         return np.sqrt((squares[:, None] + squares - 2 * self.products).clip(0))
 
-    def take(self, samples: Array) -> "Gram":
+    def take(self, samples: Array) -> Gram:
         """The Gram matrix of the samples with these indices, in that order."""
         return Gram(double_centred(self.products[np.ix_(samples, samples)]), self.noise)
 

@@ -46,7 +46,8 @@ def fit_heads(heads: HeadEnsemble, views: Views, normal: int | None, steps: int,
     for step in track(range(steps), "Training on pretrained features", steps):
         drawn = random.choice(len(draw_weights), BATCH, p=draw_weights / draw_weights.sum())
         known = [shortlists.get(i) if visits[i] % FULL_EVERY else None for i in drawn]
-        images, visits[drawn] = list(map(cells_of, drawn, known)), visits[drawn] + 1
+        images = list(map(cells_of, drawn, known, strict=True))
+        visits[drawn] += 1
         cells, counts = torch.cat(images), [len(each) for each in images]
         labels = torch.from_numpy(views.labels[drawn]).to(device).long()
         shown = torch.from_numpy(views.folds[drawn] != np.arange(heads.members)[:, None]).to(device)

@@ -123,4 +123,4 @@ class FineTuningRecipe(PaperRecipe):
         return 1
 
 
-Recipe = PaperRecipe | QuickRecipe
+type Recipe = PaperRecipe | QuickRecipe

@@ -21,7 +21,7 @@ class Method:
     learner: Learner | None
 
     @classmethod
-    def of(cls, options: Options) -> "Method":
+    def of(cls, options: Options) -> Method:
         goes_by_size = options.method == "patch" and options.scorer is None
         waits = goes_by_size and not options.asks_for_torch and options.weights is None
         return cls(options, None if waits else _learner(options))

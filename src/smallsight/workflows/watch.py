@@ -31,7 +31,7 @@ def watch(
     new_only: bool = False,
     white: float | None = None,
     on_error: OnError | None = None,
-) -> Generator[Prediction, None, None]:
+) -> Generator[Prediction]:
     """Yield the record of each image that arrives in a folder, as ``predict --watch`` does.
 
     It waits for each file to be complete, and it goes on until the loop over it is left.

@@ -62,7 +62,7 @@ def _orientation(content: bytes) -> int:
             if marker == APP1 and content.startswith(b"Exif\0\0", place + 4):
                 return _orientation_in(content[place + 10 : place + 2 + length])
             place += 2 + length
-    except (IndexError, struct.error):
+    except IndexError, struct.error:
         pass
     return 1
 

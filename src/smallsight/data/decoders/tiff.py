@@ -45,7 +45,7 @@ def decode_tiff(content: bytes) -> Array:
                 return decode_with_opencv(content)
             image = _true_pixels(_read_samples(page), page)
             return turn_upright(image, page.tags.valueof("Orientation", 1))
-    except (ImageError, MemoryError):
+    except ImageError, MemoryError:
         raise
     except Exception as error:  # tifffile and its codecs have no common class of error
         raise ImageError(DAMAGED) from error

@@ -60,7 +60,7 @@ def _copies_with_different_labels(data: Dataset) -> list[list[int]]:
                 try:
                     if result := test(data.paths[index]):
                         alike[number, result].append(index)
-                except (OSError, ValueError):
+                except OSError, ValueError:
                     continue  # it is named when it is read
         suspects = [each for each in alike.values() if len({data.labels[i] for i in each}) > 1]
     return suspects

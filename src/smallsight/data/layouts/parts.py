@@ -13,7 +13,7 @@ from smallsight.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
-Split = Literal["train", "val", "test"]
+type Split = Literal["train", "val", "test"]
 SPLIT_WORDS: dict[str, Split] = {
     "train": "train",
     "training": "train",

@@ -21,7 +21,7 @@ from smallsight.outputs import PathLike
 
 log = logging.getLogger(__name__)
 
-Sources = PathLike | Sequence[PathLike]
+type Sources = PathLike | Sequence[PathLike]
 
 
 def read_training_data(

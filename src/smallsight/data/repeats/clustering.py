@@ -49,7 +49,7 @@ STRETCHES = 10
 # How many pairs of distant frames are compared to confirm a strip. More are surer and slower.
 DISTANT_PAIRS = 12
 
-Compare = Callable[[Array], tuple[Array, Array]]
+type Compare = Callable[[Array], tuple[Array, Array]]
 
 
 class Clusters(NamedTuple):
@@ -164,7 +164,7 @@ def _count_labels(groups: Array, labels: Array) -> tuple[Array, Array, Array]:
     return keys // classes, keys % classes, members
 
 
-def _order_along_strip(graph: "csr_array", members: Array, compare: Compare) -> Array | None:
+def _order_along_strip(graph: csr_array, members: Array, compare: Compare) -> Array | None:
     """The frames of a moving strip from one end to the other, or None if they form no strip.
 
     Each frame overlaps only its neighbours, so many links lie between the two ends, and
@@ -253,7 +253,7 @@ def join(count: int, *links: Array) -> Array:
     return np.asarray(components, np.int64)
 
 
-def _graph(count: int, links: Array) -> "csr_array":
+def _graph(count: int, links: Array) -> csr_array:
     from scipy.sparse import csr_array
 
     first, second = links.T.astype(np.int32)

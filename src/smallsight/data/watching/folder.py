@@ -281,7 +281,7 @@ class FolderWatcher:
     def _listen(self, folder: str) -> None:
         try:
             self.events.add(folder)
-        except (FileNotFoundError, PermissionError):  # listing it will tell
+        except FileNotFoundError, PermissionError:  # listing it will tell
             return
         except OSError as error:
             self._note_no_events(folder, error)

@@ -131,7 +131,7 @@ def _status(path: str) -> os.stat_result:
     return status
 
 
-def _read_lines(descriptor: int, lines: "queue.Queue[str | None]") -> None:
+def _read_lines(descriptor: int, lines: queue.Queue[str | None]) -> None:
     """Put each line in the queue, and then None.
 
     It has a reader of its own, since Python cannot exit while a thread waits in ``sys.stdin``.
