@@ -34,7 +34,7 @@ def timed(function):
 """
 SETS = {
     "few": (60, 96, 128),
-    "frames": (8, 3000, 4000),
+    "frames": (12, 3000, 4000),
     "5,000": (5000, 48, 48),
     "50,000": (50_000, 48, 48),
 }
@@ -72,7 +72,8 @@ def functions(root: Path) -> Iterator[tuple[str, str, str, str, tuple[str, str]]
             yield function, name, "", f"ss.{function}(image)", ONE_PASS
         yield "FractalFeatures", name, "", "ss.FractalFeatures().transform(paths)", DECODING
         for kind in ("fractal", "inspection", "patch"):
-            first = f"model = ss.load({str(root / kind)!r})"
+            file = f"inspection-{name}" if kind == "inspection" else kind
+            first = f"model = ss.load({str(root / file)!r})"
             yield f"predict, {kind}", name, first, "model.predict(paths[:60])", DECODING
         yield (
             "explain, patch",
@@ -107,12 +108,12 @@ def functions(root: Path) -> Iterator[tuple[str, str, str, str, tuple[str, str]]
 
 def commands(root: Path) -> Iterator[tuple[str, str, tuple]]:
     fractal, patch, out = root / "fractal", root / "patch", root / "out"
-    inspection = root / "inspection"
     for name in SETS:
         yield "fractal", name, ("fractal", root / name)
         yield "predict, fractal", name, ("predict", fractal, root / name)
         yield "train --method fractal", name, ("train", root / name, "--method=fractal", "-o", out)
     for name in ("few", "frames"):
+        inspection = root / f"inspection-{name}"
         yield "predict, patch", name, ("predict", patch, root / name)
         yield "evaluate --report, patch", name, ("evaluate", patch, root / name, "--report", out)
         yield "explain --report, patch", name, ("explain", patch, root / name, "--report", out)
@@ -121,7 +122,8 @@ def commands(root: Path) -> Iterator[tuple[str, str, tuple]]:
         yield "predict --report", name, ("predict", inspection, root / name, "--report", out)
         yield "evaluate --report", name, ("evaluate", inspection, root / name, "--report", out)
         yield "explain", name, ("explain", inspection, root / name / "spot")
-    few = root / "few"
+    few, inspection = root / "few", root / "inspection-few"
+    yield "predict, by a model of the few", "frames", ("predict", inspection, root / "frames")
     yield "train", "few", ("train", few, "-o", out)
     yield "train", "frames", ("train", root / "frames", "-o", out)
     yield "threshold", "few", ("threshold", inspection, "--miss-rate=10%", "-o", out)
@@ -157,7 +159,8 @@ def main() -> None:
         for recipe in ("default", "paper") if wanted("survey make 5,000") else ():
             options = "--method=fractal", "--recipe", recipe
             command("train", root / "5,000", "-o", root / recipe, *options)
-        command(*train, root / "inspection")
+        for name in ("few", "frames"):
+            command("train", root / name, "-o", root / f"inspection-{name}")
         command(*train, root / "patch", "--method=patch", "--no-pretrained", "--epochs=2")
         row("Job", "Input", "Time", "Memory", "Floor")
         for job, name, first, code, (what, floor) in functions(root):

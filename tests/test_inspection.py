@@ -17,11 +17,12 @@ from test_export import assert_agree
 import smallsight as ss
 from smallsight.backbones import dinov2_weights
 from smallsight.backbones.dinov2_graph import patch_tokens
+from smallsight.backbones.views import TOKEN_BUDGET
 from smallsight.graph.builder import Graph
 from smallsight.graph.runtime import open_session
 from smallsight.heads.linear import SHRINKAGE, fit_discriminant
 from smallsight.heads.multiple_instance import MultipleInstanceHead
-from smallsight.learners import crop_scorer
+from smallsight.learners import crop_scorer, frame_limits
 from smallsight.learners.multiple_instance import gradients
 from smallsight.patches.pyramid import Box
 
@@ -181,6 +182,18 @@ def test_strips():
     model = ss.AutoClassifier().fit(good, ["good"] * 9)
     (record,) = ss.predict(model, [part(9, (24, 3000), (7, 2823))])
     assert (record.label, on_spot(record.box, (7, 2823))) == ("unknown", True)
+
+
+def test_a_frame_that_its_size_makes_unknown_is_not_seen_in_tiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(frame_limits, "RESCALINGS", (1.0,))  # so that only the size can tell
+    good = [part(seed, (64, 80)) for seed in range(6)]
+    model = ss.AutoClassifier().fit(good, ["good"] * 6).model_
+    backbone, frame = model.branches[0].backbone, part(9, (600, 800))
+    ((grid,),) = backbone.extract([backbone.prepare(frame)], True)
+    assert grid.values.shape[1] == pytest.approx(TOKEN_BUDGET, rel=0.05)
+    assert "its size differs" in ss.predict(model, [frame])[0].reason
+    ss.export_onnx(model, tmp_path / "m.onnx")
+    assert_agree(model, tmp_path / "m.onnx", [frame, good[0]])
 
 
 def test_missing_weights_get_one_line_with_the_way_out(cli, folder, tmp_path, monkeypatch):

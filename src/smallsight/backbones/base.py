@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 from smallsight.parts import Part
 from smallsight.patches.geometry import Geometry, Lattice
@@ -60,6 +60,10 @@ class Backbone(Part, ABC):
     @abstractmethod
     def describe(self) -> str:
         """What the features are, in a phrase."""
+
+    def up_to_area(self, pixels: float) -> Self:
+        """A backbone that may save work on any larger image, whose verdict is ``unknown``."""
+        return self
 
 
 @runtime_checkable

@@ -1,9 +1,9 @@
 """A frozen DINOv2's patch tokens, as a backbone. It runs on ONNX Runtime, without torch."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class DinoBackbone(Backbone):
         The range of scales at which the training images were seen.
     relief
         What ``views.windows`` needs. Without it there is only the overview.
+    largest_area
+        In pixels. A larger image is shrunk to the budget of tokens, and not seen in tiles.
     """
 
     weights: Tensors
@@ -46,6 +48,7 @@ class DinoBackbone(Backbone):
     least_zoom: float
     most_zoom: float
     relief: Tensors = field(default_factory=dict)
+    largest_area: float | None = None
     batch_size = 1
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,6 +59,9 @@ class DinoBackbone(Backbone):
         return f"DINOv2 patch tokens in {colour}" + ", with windows at full size" * bool(
             self.relief
         )
+
+    def up_to_area(self, pixels: float) -> Self:
+        return replace(self, largest_area=pixels)
 
     def prepare(self, image: Array) -> Array:
         return to_planes(image, self.channels).transpose(2, 0, 1)[None]
@@ -113,7 +119,7 @@ class DinoBackbone(Backbone):
         return self._run(np.ascontiguousarray(np.stack(resized).transpose(0, 3, 1, 2)))
 
     def _views(self, graph: Graph, planes: Any) -> list[views.View]:
-        overview = views.overview(graph, planes, self.least_zoom, self.most_zoom)
+        overview = views.overview(graph, planes, self.least_zoom, self.most_zoom, self.largest_area)
         return [overview, views.windows(graph, planes, self.relief)] if self.relief else [overview]
 
     def _tokens(self, graph: Graph, images: Any) -> Any:

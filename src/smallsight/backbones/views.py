@@ -38,11 +38,19 @@ class View(NamedTuple):
     sides: Any
 
 
-def overview(graph: Graph, planes: Any, least_zoom: float, most_zoom: float) -> View:
-    """The whole image, at the zoom between these two that comes nearest to the budget."""
+def overview(
+    graph: Graph, planes: Any, least_zoom: float, most_zoom: float, largest_area: float | None
+) -> View:
+    """The whole image, at the zoom between these two that comes nearest to the budget.
+
+    An image of more than ``largest_area`` pixels is shrunk further, to the budget itself.
+    """
     channels, shape = planes.shape[1], planes.shape[2:].astype(np.float32)
     fitting_zoom = np.sqrt(TOKEN_BUDGET * PATCH**2 / (shape[0] * shape[1]))
     zoom = np.clip(fitting_zoom, least_zoom, most_zoom)
+    if largest_area is not None:
+        is_too_large = shape[0] * shape[1] > largest_area
+        zoom = np.where(is_too_large, np.minimum(zoom, fitting_zoom), zoom)
     wanted = np.maximum(np.rint(shape * zoom / PATCH), 1)
     is_oversized = wanted[0] * wanted[1] > 2 * TOKEN_BUDGET
     tiles = np.where(is_oversized, np.ceil(wanted / TILE_TOKENS), 1)

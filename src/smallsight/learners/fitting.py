@@ -133,4 +133,6 @@ def _with_frame_check(
     backbone, heads = FractalBackbone(grey), {frame_limits.HEAD: frames.head}
     shared = [branch.heads for branch in branches if branch.backbone == backbone]
     others = [branch for branch in branches if branch.backbone != backbone]
+    if (area := frames.largest_area) is not None:
+        others = [replace(branch, backbone=branch.backbone.up_to_area(area)) for branch in others]
     return (*others, Branch(backbone, {**(shared[0] if shared else {}), **heads}))

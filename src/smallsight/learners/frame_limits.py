@@ -74,6 +74,12 @@ class FrameFit:
         wanted = [x for x in Check if REASONS[x] != SIZE or not self.texture_tells_scale]
         return tuple(Limit(HEAD, int(x), float(limits[x]), REASONS[x]) for x in wanted)
 
+    @property
+    def largest_area(self) -> float | None:
+        """In pixels. Any larger image fails a limit on its size. None without such limits."""
+        most = [x.most for x in self.limits() if x.column in (Check.TALL, Check.WIDE)]
+        return float(np.exp(sum(most))) if most else None
+
 
 def fit_frames(examples: Examples, seed: int) -> FrameFit:
     random, folds = np.random.default_rng(seed), examples.folds(seed)
