@@ -7,12 +7,13 @@ after it, which gives the same numbers wherever both have a patch.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache, cached_property, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_weights
 
 from smallsight.backbones.base import FeatureGrid
 from smallsight.networks.base import centred
@@ -85,20 +86,36 @@ class Layer(nn.Module):
 
     def forward(self, features: Tensor, dense: bool) -> Tensor:
         stride, gap = (1, stride_of(self.step.source)) if dense else (self.step.stride, 1)
-        weights = self.convolution.weight
-        if self.step.pooled:
-            result = _pooled_convolution(features, weights, stride)
-        elif self.training and not dense and self.step.source >= UNFOLDED_FROM:
-            result = unfolded_convolution(features, weights, stride)
-        else:
-            result = functional.conv2d(features, weights, stride=stride, dilation=gap)
-        result = functional.silu(self.norm(result), inplace=True)
+        result = functional.silu(self._convolve_and_normalize(features, stride, gap), inplace=True)
         if not self.shortcut:
             return result
         if gap == 1:
             return result + functional.avg_pool2d(features, 2, 1)
         pairs = features[:, :, gap:] + features[:, :, :-gap]
-        return torch.add(result, pairs[..., gap:] + pairs[..., :-gap], alpha=0.25)
+        return result.add_(pairs[..., gap:] + pairs[..., :-gap], alpha=0.25)
+
+    def train(self, mode: bool = True) -> Self:
+        vars(self).pop("_folded", None)
+        return super().train(mode)
+
+    def _convolve_and_normalize(self, features: Tensor, stride: int, gap: int) -> Tensor:
+        weights = self.convolution.weight
+        if self.step.pooled:
+            return self.norm(_pooled_convolution(features, weights, stride))
+        if self.training and gap == 1 and self.step.source >= UNFOLDED_FROM:
+            return self.norm(unfolded_convolution(features, weights, stride))
+        if not self.training and torch.is_inference_mode_enabled():
+            return functional.conv2d(features, *self._folded, stride=stride, dilation=gap)
+        return self.norm(functional.conv2d(features, weights, stride=stride, dilation=gap))
+
+    @cached_property
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """The weights and bias of one convolution that includes the batch normalization."""
+        norm: Any = self.norm
+        statistics = norm.running_mean, norm.running_var, norm.eps
+        return fuse_conv_bn_weights(
+            self.convolution.weight, None, *statistics, norm.weight, norm.bias
+        )
 
 
 def _pooled_convolution(images: Tensor, weights: Tensor, stride: int) -> Tensor:
