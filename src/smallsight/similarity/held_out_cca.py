@@ -77,8 +77,8 @@ def whiten(scores: Array, subset: Array | None = None) -> Array:
         order = order[np.isin(order, subset)]
     held_out = len(order) // FOLDS
     dealt = scores[:, : _usable(len(order), scores.shape[1])].take(order, axis=0)
-    folds = np.empty((FOLDS, *dealt.shape), dealt.dtype)
-    precise = dealt.astype(float, copy=False)
+    precise, dealt = dealt.astype(float, copy=False), dealt.astype(np.float32, copy=False)
+    folds = np.empty((FOLDS, *dealt.shape), np.float32)
     all_sums, all_products = precise.sum(axis=0), precise.T @ precise
     for fold, whitened in enumerate(folds):
         start, stop = fold * held_out, (fold + 1) * held_out
@@ -89,7 +89,7 @@ def whiten(scores: Array, subset: Array | None = None) -> Array:
         covariance = all_products - held.T @ held - fitting * np.outer(mean, mean)
         # A triangular factor keeps the components in their order.
         factor = np.linalg.cholesky(covariance + RIDGE * np.eye(len(mean)))
-        whitening = np.linalg.inv(factor).T.astype(dealt.dtype)
+        whitening = np.linalg.inv(factor).T.astype(np.float32)
         np.matmul(dealt[start:], whitening, out=whitened[: len(order) - start])
         np.matmul(dealt[:start], whitening, out=whitened[len(order) - start :])
         for part in (whitened[:held_out], whitened[held_out:]):
