@@ -4,9 +4,11 @@ import os
 import time
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import smallsight as ss
 from smallsight import parallel
+from smallsight.blas import one_blas_thread
 from smallsight.outputs import check_outputs, weight_files
 
 
@@ -67,3 +69,17 @@ def test_quick_items_leave_the_threads_and_slow_ones_return_to_them(slow_from):
         return item
 
     assert list(parallel.adaptive_map(work, range(2000))) == list(range(2000))
+
+
+def test_the_blas_limit_lasts_until_its_last_holder_leaves():
+    def fewest_threads():
+        return min(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
+
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, "blas"):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)  # as two threads do, and not in reverse order
+        assert fewest_threads() == 1
+        second.__exit__(None, None, None)
+        assert fewest_threads() == 2

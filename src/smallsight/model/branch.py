@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from smallsight.backbones.base import Backbone, FeatureGrid
+from smallsight.blas import one_blas_thread
 from smallsight.heads.base import Head
 from smallsight.pixels import Array
 
@@ -78,6 +79,7 @@ def apply_heads(
     heads: Mapping[str, Head], grids: Sequence[FeatureGrid], count: int = 1
 ) -> BatchScores:
     """The heads' scores for the grids of ``count`` images. This can be traced."""
-    scores = {name: head.score(grids) for name, head in heads.items()}
+    with one_blas_thread():
+        scores = {name: head.score(grids) for name, head in heads.items()}
     cells: Cells = {name: each.cells for name, each in scores.items() if each.cells}
     return BatchScores({name: each.images for name, each in scores.items()}, [cells] * count)

@@ -3,15 +3,14 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from smallsight.blas import one_blas_thread
 from smallsight.data.images import OnError, Source, as_sources, measure
 from smallsight.data.labels import UNKNOWN
 from smallsight.data.reading import map_pixels, path_of
@@ -27,8 +26,6 @@ from smallsight.outputs import PathLike
 from smallsight.parallel import batches
 from smallsight.patches.pyramid import Box
 from smallsight.pixels import Array
-
-FEW_IMAGES = 8  # with more, the cores are better spent on images than on one matrix product
 
 
 class Frame(NamedTuple):
@@ -171,8 +168,7 @@ class Model:
                 indices.append(index)
                 yield each
 
-        # Idle BLAS threads spin, and would take the cores from the threads that decode.
-        with threadpool_limits(1, "blas") if len(images) > FEW_IMAGES else nullcontext():
+        with one_blas_thread():
             for batch in self.batches(prepared()):
                 for result in work(batch):
                     yield indices.popleft(), result
