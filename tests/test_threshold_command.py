@@ -56,6 +56,15 @@ def with_scores(path, odds, is_defective, groups=None):
     return replace(ss.load(path), held_out=scores)
 
 
+def test_parts_are_counted_as_the_summary_counts_them(trained):
+    odds, groups = [2, -2, -2, -2, 2, -2, 2], [0, 0, 1, 1, 1, 2, 3]
+    model = with_scores(trained, odds, [True, True, True, True, False, False, False], groups)
+    point = ss.threshold(model, at=0.5).after
+    assert (point.escapes.images, point.escapes.parts, point.escapes.of_parts) == (3, 0, 2)
+    rejects = point.false_rejects
+    assert (rejects.images, rejects.parts, rejects.of_parts) == (2, 1, 2)
+
+
 @pytest.mark.parametrize(
     ("option", "errors"), [("--miss-rate", "escapes"), ("--false-reject-rate", "false_rejects")]
 )

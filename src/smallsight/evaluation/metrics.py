@@ -96,6 +96,19 @@ class ErrorCount:
     part_interval: tuple[float, float] | None
 
 
+def count_errors(defective: Array, rejected: Array, groups: Array, of_defects: bool) -> ErrorCount:
+    """The escapes if ``of_defects``, or else the false rejects. The arrays have shape (images,)."""
+    wrong_images = (rejected != defective)[defective == of_defects]
+    part = np.unique(groups, return_inverse=True)[1]
+    defective, rejected = np.bincount(part, defective) > 0, np.bincount(part, rejected) > 0
+    wrong_parts = (rejected != defective)[defective == of_defects]
+    parts = len(wrong_parts)
+    interval = wilson_interval(wrong_parts, np.arange(parts)) if parts else None
+    return ErrorCount(
+        int(wrong_images.sum()), len(wrong_images), int(wrong_parts.sum()), parts, interval
+    )
+
+
 @dataclass(frozen=True)
 class ClassScore:
     """How the images of one class fared."""
@@ -233,18 +246,11 @@ class Metrics:
         return self._count_errors(of_defects=False)
 
     def _count_errors(self, of_defects: bool) -> ErrorCount | None:
-        defective, rejected = self.labels != self.normal, self.predictions != self.normal
-        wrong_images = (rejected != defective)[defective == of_defects]
-        if self.normal is None or not len(wrong_images):
+        if self.normal is None:
             return None
-        part = np.unique(self.groups, return_inverse=True)[1]
-        defective, rejected = np.bincount(part, defective) > 0, np.bincount(part, rejected) > 0
-        wrong_parts = (rejected != defective)[defective == of_defects]
-        parts = len(wrong_parts)
-        interval = wilson_interval(wrong_parts, np.arange(parts)) if parts else None
-        return ErrorCount(
-            int(wrong_images.sum()), len(wrong_images), int(wrong_parts.sum()), parts, interval
-        )
+        defective, rejected = self.labels != self.normal, self.predictions != self.normal
+        count = count_errors(defective, rejected, self.groups, of_defects)
+        return count if count.of_images else None
 
     @property
     def defect_auroc(self) -> float | None:

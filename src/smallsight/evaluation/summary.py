@@ -67,8 +67,8 @@ def error_facts(scores: Metrics) -> list[str]:
         facts.append(f"{title}: {', and '.join(shares)}.")
     if facts and has_repeats:
         facts.append(
-            "A part with several images counts as rejected if any of them is. If the line takes "
-            "one image of each part, go by the images."
+            "A part with several images counts as defective, or as rejected, if any of them is. "
+            "If the line takes one image of each part, go by the images."
         )
     return facts
 

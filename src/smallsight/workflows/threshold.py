@@ -10,11 +10,11 @@ import numpy as np
 from smallsight.data.dataset import Dataset
 from smallsight.data.images import OnError
 from smallsight.errors import InputError
+from smallsight.evaluation.metrics import count_errors
 from smallsight.model.loading import as_model
 from smallsight.model.model import Model
 from smallsight.model.thresholds import SUREST, UNKNOWN_ODDS, HeldOutScores, Target
 from smallsight.outputs import PathLike, check_outputs
-from smallsight.pixels import Array
 from smallsight.probability import logit
 from smallsight.workflows.skipping import SkipLog
 
@@ -31,7 +31,7 @@ class Errors:
     images, of_images
         The images that get the wrong verdict, and all those that could.
     parts, of_parts
-        The distinct objects of which any image gets the wrong verdict, and all those that could.
+        The same for distinct objects. One is defective, or rejected, if any of its images is.
     """
 
     images: int
@@ -281,12 +281,11 @@ def _operating_point(model: Model) -> OperatingPoint:
         return OperatingPoint(value)
     is_rejected = scores.odds.astype(float) >= model.decision.rejects_from
 
-    def errors(among: Array, is_wrong: Array) -> Errors:
-        wrong, every = scores.groups[among & is_wrong], scores.groups[among]
-        return Errors(len(wrong), len(every), len(np.unique(wrong)), len(np.unique(every)))
+    def errors(of_defects: bool) -> Errors:
+        count = count_errors(scores.is_defective, is_rejected, scores.groups, of_defects)
+        return Errors(count.images, count.of_images, count.parts, count.of_parts)
 
-    escapes = errors(scores.is_defective, ~is_rejected)
-    return OperatingPoint(value, escapes, errors(~scores.is_defective, is_rejected))
+    return OperatingPoint(value, errors(of_defects=True), errors(of_defects=False))
 
 
 def _method(model: Model) -> str:
