@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 from dataclasses import dataclass
 
@@ -15,7 +16,13 @@ from smallsight.learners import crop_scorer
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-crop_scorer.SAMPLED_IMAGES = 24  # the crops of more would take as long as the rest of a training
+# The crops of more images would take longer than the rest of a training.
+crop_scorer.SAMPLED_IMAGES, crop_scorer.BASELINE_IMAGES = 24, 4
+
+
+def pytest_configure():
+    """The test processes, one for each core, inherit this, and so do not crowd each other."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @dataclass
