@@ -6,6 +6,7 @@ import shutil
 from dataclasses import dataclass
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 from shapes import marked, parts, textures
@@ -82,25 +83,36 @@ def model_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def patch_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("patch") / "model.safetensors"
-    ss.PatchClassifier(epochs=10).fit(*marked(120)[:2]).save(path)
-    return path
+def trained_once(tmp_path_factory, worker_id):
+    """Gives the file of a model, which the first test process to ask for it trains."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+
+    def file_of(name, estimator, images, labels):
+        path = shared / f"{name}-model" / "model.safetensors"
+        path.parent.mkdir(exist_ok=True)
+        with FileLock(shared / f"{name}.lock"):
+            if not path.exists():
+                estimator.fit(images, labels).save(path)
+        return path
+
+    return file_of
 
 
 @pytest.fixture(scope="session")
-def photo_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("photo") / "model.safetensors"
-    ss.PatchClassifier(epochs=3, pretrained=False).fit(*parts(60)[:2]).save(path)
-    return path
+def patch_file(trained_once):
+    return trained_once("patch", ss.PatchClassifier(epochs=10), *marked(120)[:2])
 
 
 @pytest.fixture(scope="session")
-def inspection_file(tmp_path_factory):
+def photo_file(trained_once):
+    return trained_once("photo", ss.PatchClassifier(epochs=3, pretrained=False), *parts(60)[:2])
+
+
+@pytest.fixture(scope="session")
+def inspection_file(trained_once):
     """The default model, with DINOv2's real weights."""
-    path = tmp_path_factory.mktemp("inspection") / "model.safetensors"
-    ss.AutoClassifier().fit(*parts(64)[:2]).save(path)
-    return path
+    return trained_once("inspection", ss.AutoClassifier(), *parts(64)[:2])
 
 
 @pytest.fixture(scope="session")

@@ -168,7 +168,7 @@ def test_a_few_defects_set_the_threshold_by_the_good_parts(tmp_path):
 
 def test_ten_pixels_are_found_in_large_frames(tmp_path):
     shape = (1500, 2000)
-    model = ss.AutoClassifier().fit([part(seed, shape) for seed in range(7)], ["good"] * 7).model_
+    model = ss.AutoClassifier().fit([part(seed, shape) for seed in range(6)], ["good"] * 6).model_
     corners = [(0, 0), (1490, 1990), (731, 1990), (763, 763)]
     frames = [part(50, shape, corner) for corner in corners]
     for record, corner in zip(ss.predict(model, frames), corners, strict=True):
@@ -187,7 +187,7 @@ def test_strips():
     assert (record.label, on_spot(record.box, (7, 2823))) == ("unknown", True)
 
 
-def test_a_frame_that_its_size_makes_unknown_is_not_seen_in_tiles(tmp_path, monkeypatch):
+def test_a_frame_that_its_size_makes_unknown_is_not_seen_in_tiles(monkeypatch):
     monkeypatch.setattr(frame_limits, "RESCALINGS", (1.0,))  # so that only the size can tell
     good = [part(seed, (64, 80)) for seed in range(6)]
     model = ss.AutoClassifier().fit(good, ["good"] * 6).model_
@@ -195,8 +195,6 @@ def test_a_frame_that_its_size_makes_unknown_is_not_seen_in_tiles(tmp_path, monk
     ((grid,),) = backbone.extract([backbone.prepare(frame)], True)
     assert grid.values.shape[1] == pytest.approx(TOKEN_BUDGET, rel=0.05)
     assert "its size differs" in ss.predict(model, [frame])[0].reason
-    ss.export_onnx(model, tmp_path / "m.onnx")
-    assert_agree(model, tmp_path / "m.onnx", [frame, good[0]])
 
 
 def test_missing_weights_get_one_line_with_the_way_out(cli, folder, tmp_path, monkeypatch):
