@@ -27,7 +27,7 @@ def run(options: argparse.Namespace, skipped: Skipped) -> None:
     model, report = options.output / "model.safetensors", options.output / "report.html"
     make_folder(options.output)
     check_outputs([model, report])
-    say(f"training on {len(data):,} solar cells, which takes two or three minutes. {CREDIT}")
+    say(f"training on {len(data):,} solar cells, which takes several minutes. {CREDIT}")
     result = train(data, model, on_error=skipped)
     say(f"wrote the model to {model}")
     result.data_name = "ELPV solar cells"
