@@ -7,6 +7,7 @@ rex-xai pins an old NumPy, so it has an environment of its own. Both get the sam
 """
 
 import json
+import os
 import sys
 import tempfile
 from functools import partial
@@ -43,14 +44,17 @@ Explanation.extract = extract_and_measure
 
 def main() -> None:
     network = timm.create_model(NETWORK, pretrained=True)
-    row("Image", "`ss.explain`", "The command", "Area", "rex-xai's command", "Area")
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["HF_ASSETS_CACHE"] = scratch  # so that the first run finds no ONNX copy
+        first = command("explain", f"timm:{NETWORK}", sys.argv[2])
+        print(f"The first run, which converts the network, takes {first.seconds:.1f} s.\n")
+        row("Image", "`ss.explain`", "The command", "Area", "rex-xai's command", "Area")
         script, settings = Path(scratch, "script.py"), Path(scratch, "rex.toml")
         script.write_text(SCRIPT)
         settings.write_text("[rex]\nbatch_size = 16\nseed = 0\ngpu = false\n")
         for path in sys.argv[2:]:
             inner = seconds(partial(ss.explain, network, path), 1)
-            ours = command("explain", f"timm:{NETWORK}", path, "--json")
+            ours = command("explain", f"timm:{NETWORK}", path, "--json", trials=3)
             box, (height, width) = json.loads(ours.output)["mrp"], ss.read_image(path).shape[:2]
             theirs = process(sys.argv[1], path, "--script", script, "--config", settings)
             row(

@@ -59,7 +59,7 @@ def _open(
         return _open_onnx(Path(source), given, is_told)
     is_torch = any(hasattr(source, each) for each in ("named_parameters", "image_processor"))
     if names_network(source) if is_path else is_torch:
-        return _open_torch(source, given, needs_head)
+        return _open_torch(source, given, is_told, needs_head)
     if is_path and Path(source).suffix.lower() in TORCH_SUFFIXES:
         raise InputError(
             f"{source} is a torch file, and loading one can run code; load it yourself and pass "
@@ -96,8 +96,16 @@ def _open_onnx(path: Path, given: dict[str, Any], is_told: bool) -> WholeImageMo
     return exported_as_whole(session)
 
 
-def _open_torch(source: Any, given: dict[str, Any], needs_head: bool) -> WholeImageModel:
+def _open_torch(
+    source: Any, given: dict[str, Any], is_told: bool, needs_head: bool
+) -> WholeImageModel:
     require_extra("torch", "torch", "a torch network")
+    from smallsight.adapters.onnx_copy import find_copy, make_copy, name_to_copy
+
+    name = None if is_told else name_to_copy(source)
+    if name and (copy := find_copy(name)):
+        return copy.as_whole(name)
+
     from smallsight.adapters.libraries import lacks_head, meaning_of_scores
     from smallsight.adapters.torch_module import TorchAdapter
 
@@ -108,6 +116,8 @@ def _open_torch(source: Any, given: dict[str, Any], needs_head: bool) -> WholeIm
             "explain needs weights with one, and probe shows what features encode"
         )
     meaning = meaning_of_scores(adapter.module)
+    if name and meaning == "logits" and (copy := make_copy(adapter)):
+        return copy.as_whole(name)
     return WholeImageModel(
         adapter.name,
         adapter.scores,

@@ -1,6 +1,8 @@
 """Running someone else's torch module, and leaving it as it was found."""
 
+import io
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -122,6 +124,20 @@ class TorchAdapter:
                 f"{self.name} cannot take a batch of shape {tuple(batch.shape)}; give the size "
                 f"that it expects. It failed with: {first_line(error)}"
             ) from error
+
+    def to_onnx(self, metadata: dict[str, str]) -> bytes:
+        """The network as an ONNX file, whose input ``image`` has the shape (1, channels, H, W)."""
+        import onnx
+
+        blank = self.preprocessing(np.zeros((8, 8, 3), np.uint8))
+        example = torch.from_numpy(blank[None]).permute(0, 3, 1, 2)
+        file: Any = io.BytesIO()
+        with self.borrowed(), warnings.catch_warnings(action="ignore"):
+            # The older exporter needs no further package, and takes a quarter of the time.
+            torch.onnx.export(self.module, (example,), file, input_names=["image"], dynamo=False)
+        model = onnx.load_from_string(file.getvalue())
+        onnx.helper.set_model_props(model, metadata)
+        return bytes(model.SerializeToString())
 
 
 def tensors_in(output: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
