@@ -23,6 +23,7 @@ from smallsight.adapters.class_names import as_class_list
 from smallsight.adapters.scores import ScoreReader
 from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.preprocessing import Preprocessing
+from smallsight.errors import require_extra
 from smallsight.graph.runtime import lazy_session
 from smallsight.outputs import write_bytes
 from smallsight.parallel import ordered_map
@@ -86,6 +87,7 @@ def name_to_copy(source: object) -> str | None:
 
 def find_copy(name: str) -> OnnxCopy | None:
     """The copy that an earlier run kept, if it is whole and current."""
+    require_extra("timm", "torch", "a timm network")  # another environment may have made the copy
     try:
         copy = OnnxCopy(_path(name).read_bytes())
         about = copy.about
