@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from importlib.metadata import PackageNotFoundError
 
 import numpy as np
 import pytest
@@ -86,6 +87,17 @@ def test_a_damaged_copy_is_made_again(kept):
     kept.write_bytes(whole[: len(whole) // 2])
     assert_scores_as_torch(open_model(NAME))
     assert len(kept.read_bytes()) == len(whole)
+
+
+def test_without_timm_a_copy_is_not_used_and_the_extra_is_named(monkeypatch):
+    def not_installed(name):
+        raise PackageNotFoundError(name)
+
+    open_model(NAME)
+    monkeypatch.setattr("smallsight.adapters.onnx_copy.version", not_installed)
+    monkeypatch.setattr("smallsight.errors.find_spec", lambda name: name != "timm" or None)
+    with pytest.raises(ss.InputError, match="a timm network needs the 'torch' extra"):
+        open_model(NAME)
 
 
 def test_options_and_folders_overrule_a_copy(tmp_path, monkeypatch, network_folder):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 from smallsight.outputs import PathLike
@@ -26,3 +27,14 @@ def is_hub_name(source: PathLike) -> bool:
     if not isinstance(source, str) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
         return False
     return not Path(source).parent.exists() and not source.lower().endswith(MODEL_SUFFIXES)
+
+
+def name_to_copy(source: object) -> str | None:
+    """The NAME of ``timm:NAME``, whose ONNX copy can stand in for the network.
+
+    It is None where NAME is a folder, or where torch may have a GPU to run the network on.
+    """
+    match = re.fullmatch(r"timm:(\w[\w.-]*)", source) if isinstance(source, str) else None
+    if match is None or Path(match[1]).is_dir() or shutil.which("nvidia-smi"):
+        return None
+    return match[1]

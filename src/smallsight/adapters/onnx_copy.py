@@ -6,8 +6,6 @@ weights, and is used only while those weights and both libraries are the ones it
 
 import json
 import logging
-import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -23,7 +21,6 @@ from smallsight.adapters.class_names import as_class_list
 from smallsight.adapters.scores import ScoreReader
 from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.data.preprocessing import Preprocessing
-from smallsight.errors import require_extra
 from smallsight.graph.runtime import lazy_session
 from smallsight.outputs import write_bytes
 from smallsight.parallel import ordered_map
@@ -77,23 +74,14 @@ class OnnxCopy:
         )
 
 
-def name_to_copy(source: object) -> str | None:
-    """The NAME of ``timm:NAME``, unless that is a folder, or torch may have a GPU to run it on."""
-    match = re.fullmatch(r"timm:(\w[\w.-]*)", source) if isinstance(source, str) else None
-    if match is None or Path(match[1]).is_dir() or shutil.which("nvidia-smi"):
-        return None
-    return match[1]
-
-
 def find_copy(name: str) -> OnnxCopy | None:
     """The copy that an earlier run kept, if it is whole and current."""
-    require_extra("timm", "torch", "a timm network")  # another environment may have made the copy
     try:
         copy = OnnxCopy(_path(name).read_bytes())
-        about = copy.about
-    except Exception:  # it is missing or damaged, and onnxruntime's errors share no other base
+        is_current = copy.about["origin"] == _origin(copy.about["repository"])
+    except Exception:  # the file or timm is missing, or onnxruntime finds the file damaged
         return None
-    return copy if about["origin"] == _origin(about["repository"]) else None
+    return copy if is_current else None
 
 
 def make_copy(adapter: TorchAdapter) -> OnnxCopy | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from smallsight.adapters.class_names import as_class_list
 from smallsight.adapters.function import function_as_whole
-from smallsight.adapters.names import names_network
+from smallsight.adapters.names import name_to_copy, names_network
 from smallsight.adapters.scores import ScoreReader
 from smallsight.adapters.whole_image import WholeImageModel
 from smallsight.errors import InputError, require_extra
@@ -100,11 +100,12 @@ def _open_torch(
     source: Any, given: dict[str, Any], is_told: bool, needs_head: bool
 ) -> WholeImageModel:
     require_extra("torch", "torch", "a torch network")
-    from smallsight.adapters.onnx_copy import find_copy, make_copy, name_to_copy
-
     name = None if is_told else name_to_copy(source)
-    if name and (copy := find_copy(name)):
-        return copy.as_whole(name)
+    if name:
+        from smallsight.adapters.onnx_copy import find_copy, make_copy
+
+        if copy := find_copy(name):
+            return copy.as_whole(name)
 
     from smallsight.adapters.libraries import lacks_head, meaning_of_scores
     from smallsight.adapters.torch_module import TorchAdapter
