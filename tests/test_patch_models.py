@@ -128,7 +128,7 @@ def test_mirroring_is_used_only_where_it_keeps_the_class(slopes, safe):
 
 def test_another_runs_checkpoint_is_left_alone(cli, folder, tmp_path):
     (tmp_path / "m.checkpoint").write_text("another run's")
-    assert cli("train", folder, "-o", tmp_path / "m", "--epochs=1").status == 0
+    assert cli("train", folder, "-o", tmp_path / "m", "--method=fractal").status == 0
     assert (tmp_path / "m.checkpoint").read_text() == "another run's"
 
 
