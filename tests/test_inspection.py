@@ -167,9 +167,9 @@ def test_a_few_defects_set_the_threshold_by_the_good_parts(tmp_path):
 
 
 def test_ten_pixels_are_found_in_large_frames(tmp_path):
-    shape = (1200, 1600)
+    shape = (1500, 2000)
     model = ss.AutoClassifier().fit([part(seed, shape) for seed in range(6)], ["good"] * 6).model_
-    corners = [(0, 0), (1190, 1590), (731, 1590), (763, 763)]
+    corners = [(0, 0), (1490, 1990), (731, 1990), (763, 763)]
     frames = [part(50, shape, corner) for corner in corners]
     for record, corner in zip(ss.predict(model, frames), corners, strict=True):
         assert (record.label, on_spot(record.box, corner)) == ("unknown", True)
